@@ -1,0 +1,1 @@
+"""The command line, and everything that touches Ray, Optuna, MLflow or DVC."""

@@ -1,0 +1,1 @@
+"""Datasets: from the files that people bring to training batches."""

@@ -1,0 +1,1 @@
+"""Targets, losses, optimisers and the one training loop."""
