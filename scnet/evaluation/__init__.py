@@ -1,1 +1,1 @@
-"""COCO metrics, error analysis and figures."""
+"""COCO metrics, the analysis of a detector's mistakes, plots and heat maps."""

@@ -1,0 +1,142 @@
+"""Run a detector over a split of a dataset and score it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from scnet.errors import UserError
+from scnet.evaluation.coco import UNDEFINED, Scored, Truth, match, read_truth
+
+if TYPE_CHECKING:
+    from scnet.data.shards import Dataset
+    from scnet.inference.detector import Detector
+
+SCORE_FLOOR = 0.001  # AP needs the whole precision-recall curve, so scoring keeps weak boxes.
+MAX_DETECTIONS = 100  # an image, as the COCO server requires
+FALLBACK_THRESHOLD = 0.25  # for a detector that finds nothing, where every threshold has F1 0
+_BATCH = 16
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """COCO's metrics, the confidence threshold with the best F1, and each class's results."""
+
+    metrics: dict[str, float]
+    threshold: float
+    class_ap: dict[str, float]  # only classes with objects in the split
+    curves: dict[str, np.ndarray]  # by class: (101,) precision at IoU 0.5, for recall 0 to 1
+
+
+def evaluate(detector: Detector, dataset: Dataset, split: str = "val") -> Evaluation:
+    """Detect every image of a split, and score the detections."""
+    labelled_truth(dataset, split)  # an unlabelled split fails before the long part
+    return summarise(dataset, split, detect_split(detector, dataset, split))
+
+
+def detect_split(
+    detector: Detector,
+    dataset: Dataset,
+    split: str,
+    indices: Sequence[int] | np.ndarray | None = None,
+    advance: Callable[[int], object] | None = None,
+) -> np.ndarray:
+    """(K, 7) rows [image_id, x, y, w, h, score, category_id] for the split, or for `indices` of it.
+
+    Classes are matched by name, and boxes of a class that the dataset lacks are left out.
+    `advance` is told how many images each batch held.
+    """
+    category_of = _categories(detector.classes, dataset)
+    images = dataset.split(split)
+    chosen = range(len(images)) if indices is None else indices
+    rows = [np.empty((0, 7))]
+    for start in range(0, len(chosen), _BATCH):
+        batch = [int(i) for i in chosen[start : start + _BATCH]]
+        results = detector([images.image(i) for i in batch], threshold=SCORE_FLOOR)
+        for i, found in zip(batch, results, strict=True):
+            order = np.argsort(-found.scores, kind="stable")
+            keep = order[~np.isnan(category_of[found.labels[order]])][:MAX_DETECTIONS]
+            boxes = found.boxes[keep].astype(np.float64)
+            boxes[:, 2:] -= boxes[:, :2]
+            image_id = np.full(len(keep), images.image_ids[i])
+            columns = [image_id, boxes, found.scores[keep], category_of[found.labels[keep]]]
+            rows.append(np.column_stack(columns))
+        if advance:
+            advance(len(batch))
+    every = np.concatenate(rows)
+    return every[np.isfinite(every).all(axis=1)]  # a diverged network scores 0; it does not crash
+
+
+def summarise(dataset: Dataset, split: str, rows: np.ndarray) -> Evaluation:
+    """Score the rows of `detect_split` against the whole split."""
+    return describe(match(labelled_truth(dataset, split), rows))
+
+
+def describe(scored: Scored) -> Evaluation:
+    """Everything that can be read from matched detections."""
+    threshold, at_threshold = best_f1(*scored.verdicts(), scored.truth.objects)
+    precision = scored.precision()
+    present = {
+        name: precision[..., number]
+        for number, name in enumerate(scored.truth.names)
+        if precision[0, 0, number] != UNDEFINED
+    }
+    return Evaluation(
+        metrics=scored.metrics | at_threshold,
+        threshold=threshold,
+        class_ap={name: float(table.mean()) for name, table in present.items()},
+        curves={name: table[0] for name, table in present.items()},
+    )
+
+
+def best_f1(scores: np.ndarray, right: np.ndarray, objects: int) -> tuple[float, dict[str, float]]:
+    """The threshold with the best F1 over all classes, and the precision, recall and F1 there.
+
+    It lies halfway between the last score kept and the first dropped, so that the rounding of
+    another runtime does not tip a box over it.
+    """
+    if not right.any():
+        return FALLBACK_THRESHOLD, {"precision": 0.0, "recall": 0.0, "f1": 0.0}
+    order = np.argsort(-scores, kind="stable")
+    ranked = scores[order]
+    following = np.append(ranked[1:], min(SCORE_FLOOR, ranked[-1] / 2))
+    hits, kept = np.cumsum(right[order]), np.arange(1, len(order) + 1)
+    f1 = np.where(ranked > following, 2 * hits / (kept + objects), 0)  # no cut between equal scores
+    cut = int(f1.argmax())
+    figures = {"precision": hits[cut] / kept[cut], "recall": hits[cut] / objects, "f1": f1[cut]}
+    return float(ranked[cut] + following[cut]) / 2, {k: float(v) for k, v in figures.items()}
+
+
+def labelled_truth(dataset: Dataset, split: str) -> Truth:
+    """The split's ground truth, indexed once a process. UserError if it has no objects."""
+    _require_detection(dataset)
+    return _cached_truth(dataset.split(split).truth, dataset.fingerprint)
+
+
+@lru_cache(maxsize=4)
+def _cached_truth(path: Path, fingerprint: str) -> Truth:
+    return read_truth(path)
+
+
+def _require_detection(dataset: Dataset) -> None:
+    if dataset.kind != "detection":
+        raise UserError(
+            "This dataset has class folders and no boxes, so it cannot score a detector."
+        )
+
+
+def _categories(classes: Sequence[str], dataset: Dataset) -> np.ndarray:
+    """(classes,) the dataset's category id for each class of the model; NaN where it has none."""
+    _require_detection(dataset)
+    ids = dict(zip(dataset.classes, dataset.category_ids, strict=True))
+    if not any(name in ids for name in classes):
+        raise UserError(
+            f"The model and the dataset share no class name. The model has {list(classes[:5])}; "
+            f"the dataset has {list(dataset.classes[:5])}."
+        )
+    return np.array([ids.get(name, np.nan) for name in classes], np.float64)
