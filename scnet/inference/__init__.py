@@ -1,1 +1,1 @@
-"""From an image to boxes, in every runtime."""
+"""From an image to its boxes: preparation, runtimes, suppression, export and timing."""

@@ -1,0 +1,132 @@
+"""`scnet.load` and the detector it returns. PyTorch is imported only for a model that needs it."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+
+from scnet.data.images import decode
+from scnet.errors import UserError
+from scnet.inference.letterbox import Size, fitted, padded, restore, size_of
+from scnet.inference.runtime import Detections, Runtime
+from scnet.model.card import ModelCard, read_card
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from scnet.model.network import SCNet
+
+    Picture = str | os.PathLike[str] | bytes | np.ndarray | Image
+
+
+class Detector:
+    """Finds objects in images. It may be shared between threads."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime = runtime
+        self.card = runtime.card
+        self.classes = runtime.card.classes
+
+    @classmethod
+    def from_network(cls, network: SCNet, card: ModelCard) -> Detector:
+        """A detector with its own folded copy of `network`, on the same device."""
+        from scnet.inference.torch_runtime import TorchRuntime
+
+        return cls(TorchRuntime(network, card))
+
+    @overload
+    def __call__(
+        self, images: list[Any] | tuple[Any, ...], threshold: float | None = None
+    ) -> list[Detections]: ...
+
+    @overload
+    def __call__(self, images: Picture, threshold: float | None = None) -> Detections: ...
+
+    def __call__(self, images: Any, threshold: float | None = None) -> Any:
+        """Detects in a path, a file's bytes, an RGB array or a PIL image; a list gives a list.
+
+        Boxes are xyxy in the upright image's own pixels. `threshold` defaults to the model's.
+        """
+        threshold = self.card.threshold if threshold is None else threshold
+        if not 0 <= threshold <= 1:
+            raise UserError(f"The threshold must be between 0 and 1, not {threshold}.")
+        if not isinstance(images, list | tuple):
+            return self._detect([as_array(images)], threshold)[0]
+        found: list[Detections] = []
+        window = 4 * self.runtime.batch  # images decoded at once, so that any list fits in memory
+        for start in range(0, len(images), window):
+            arrays = [as_array(image) for image in images[start : start + window]]
+            found += self._detect_by_shape(arrays, threshold)
+        return found
+
+    def finish(
+        self, proposals: Sequence[Any], images: Sequence[np.ndarray], threshold: float
+    ) -> list[Detections]:
+        """The final boxes of each image of a batch, from the runtime's proposals."""
+        found = []
+        for image, *own in zip(images, *proposals, strict=True):
+            boxes, scores, labels = self.runtime.select(*own, threshold=threshold)
+            boxes = restore(boxes, size_of(image), self.card.size)
+            inside = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)  # not wholly in the padding
+            found.append(Detections(boxes[inside], scores[inside], labels[inside]))
+        return found
+
+    def _detect(self, images: Sequence[np.ndarray], threshold: float) -> list[Detections]:
+        return self.finish(self.runtime.forward(self.runtime.prepare(images)), images, threshold)
+
+    def _detect_by_shape(self, images: list[np.ndarray], threshold: float) -> list[Detections]:
+        """Batches only images of one padded shape: more padding would change their results."""
+        groups: dict[Size, list[int]] = defaultdict(list)
+        for index, image in enumerate(images):
+            groups[padded(fitted(size_of(image), self.card.size))].append(index)
+        found: dict[int, Detections] = {}
+        for group in groups.values():
+            for start in range(0, len(group), self.runtime.batch):
+                batch = group[start : start + self.runtime.batch]
+                results = self._detect([images[index] for index in batch], threshold)
+                found.update(zip(batch, results, strict=True))
+        return [found[index] for index in range(len(images))]
+
+
+def load(folder: str | os.PathLike[str]) -> Detector:
+    """The detector in a trained or an exported model's folder."""
+    from scnet.model.weights import load_network
+
+    read_card(Path(folder))
+    return Detector.from_network(*load_network(Path(folder)))
+
+
+def as_array(image: Picture) -> np.ndarray:
+    """Upright (H, W, 3) uint8 RGB pixels from anything that a detector accepts."""
+    if isinstance(image, np.ndarray):
+        if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
+            raise UserError(
+                f"An image array must be (height, width, 3) uint8 RGB, not {image.shape} "
+                f"{image.dtype}."
+            )
+        return image
+    if isinstance(image, bytes):
+        return decode(image)
+    if isinstance(image, str | os.PathLike):
+        try:
+            return decode(Path(image).read_bytes())
+        except OSError as error:
+            raise UserError(f"Cannot read {image}: {error.strerror}.") from error
+        except UserError as error:
+            raise UserError(f"Cannot read {image}: {error}") from error
+    return _from_pillow(image)
+
+
+def _from_pillow(image: Image) -> np.ndarray:
+    from PIL import Image, ImageOps
+
+    if not isinstance(image, Image.Image):
+        raise UserError(
+            f"An image is a path, bytes, an RGB array or a PIL image, not {type(image).__name__}."
+        )
+    return np.asarray(ImageOps.exif_transpose(image).convert("RGB"))

@@ -1,0 +1,53 @@
+"""Boxes and their names, drawn over an image."""
+
+import colorsys
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+_FONT = cv2.FontFace("sans")
+_LAST_GLYPH = "\u06ff"  # OpenCV's font has the European and Middle Eastern alphabets
+
+
+def draw(
+    image: np.ndarray,
+    boxes: np.ndarray,
+    labels: np.ndarray,
+    classes: Sequence[str],
+    scores: np.ndarray | None = None,
+) -> np.ndarray:
+    """A copy of an (H, W, 3) RGB image with (K, 4) xyxy boxes on it, the first box on top."""
+    canvas = np.array(image, order="C")
+    line = max(1, round(max(image.shape[:2]) / 450))
+    for index in reversed(range(len(boxes))):
+        label = int(labels[index])
+        left, top, right, bottom = (round(float(value)) for value in boxes[index])
+        colour = _colour(label)
+        cv2.rectangle(canvas, (left, top), (right, bottom), colour, line)
+        score = "" if scores is None else f" {scores[index]:.2f}"
+        _tag(canvas, _name(classes, label) + score, (left, top), colour, size=7 + 5 * line)
+    return canvas
+
+
+def _name(classes: Sequence[str], label: int) -> str:
+    """A class's name, after its index if the font would show question marks for it."""
+    name = "".join(letter if letter.isprintable() else " " for letter in classes[label])
+    return f"{label}: {name}" if max(name, default="") > _LAST_GLYPH else name
+
+
+def _colour(label: int) -> list[int]:
+    """Light colours, with hues a golden angle apart so that neighbouring classes differ most."""
+    return [round(255 * part) for part in colorsys.hsv_to_rgb(label * 0.618 % 1, 0.6, 1)]
+
+
+def _tag(
+    canvas: np.ndarray, text: str, corner: tuple[int, int], colour: list[int], size: int
+) -> None:
+    """Writes `text` on a patch above `corner`, moved as needed to stay inside the image."""
+    start, _, width, _ = cv2.getTextSize((0, 0), text, (0, 0), _FONT, size)
+    width, height = width + 4, size * 5 // 4
+    left = max(0, min(corner[0], canvas.shape[1] - width))
+    top = max(0, corner[1] - height)
+    cv2.rectangle(canvas, (left, top), (left + width, top + height), colour, cv2.FILLED)
+    cv2.putText(canvas, text, (left + 2 - start, top + size), (0, 0, 0), _FONT, size)

@@ -1,0 +1,24 @@
+"""The computation that every runtime runs: from 8-bit pixels to one proposal a cell."""
+
+import torch
+from torch import Tensor, nn
+
+from scnet.model.fold import folded
+from scnet.model.network import SCNet
+
+
+class Proposer(nn.Module):
+    """A folded copy of a network, with normalisation before it and decoding after it."""
+
+    def __init__(self, network: SCNet, dtype: torch.dtype = torch.float32) -> None:
+        super().__init__()
+        self.network = folded(network).to(dtype).requires_grad_(False)
+        self.dtype = dtype
+        self.eval()
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """(N, H, W, 3) uint8 RGB to boxes (N, A, 4) xyxy, scores (N, A) and labels (N, A)."""
+        images = pixels.permute(0, 3, 1, 2).to(self.dtype) * (1 / 255)
+        boxes, logits = self.network.decode(self.network(images))
+        best, labels = logits.max(dim=2)
+        return boxes, best.sigmoid(), labels.int()

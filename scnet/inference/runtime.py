@@ -1,0 +1,55 @@
+"""What runs a model, in the three steps that `scnet bench` times."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scnet.inference.letterbox import letterbox
+from scnet.inference.nms import MAX_CANDIDATES, suppress
+from scnet.model.card import ModelCard
+
+
+class Detections(NamedTuple):
+    """What was found in one image, best first."""
+
+    boxes: np.ndarray  # (K, 4) float32, xyxy pixels
+    scores: np.ndarray  # (K,) float32
+    labels: np.ndarray  # (K,) int64 indices into the detector's classes
+
+
+class Runtime(ABC):
+    """Prepares and selects with OpenCV and NumPy. A subclass supplies the network between them."""
+
+    name: str
+    batch = 1  # the most images that `forward` takes at once
+
+    def __init__(self, card: ModelCard) -> None:
+        self.card = card
+
+    def prepare(self, images: Sequence[np.ndarray]) -> Any:
+        """(N, H, W, 3) uint8 from RGB images that letterbox to one shape."""
+        boxed = [letterbox(image, self.card.size) for image in images]
+        return boxed[0][None] if len(boxed) == 1 else np.stack(boxed)
+
+    @abstractmethod
+    def forward(self, pixels: Any) -> Sequence[Any]:
+        """One proposal a cell: boxes (N, A, 4) xyxy, scores (N, A) and labels (N, A).
+
+        The next call from the same thread may overwrite them.
+        """
+
+    def select(self, boxes: Any, scores: Any, labels: Any, threshold: float) -> Detections:
+        """One image's proposals after the threshold and NMS, in the letterboxed image's pixels."""
+        index = (scores > threshold).nonzero()[0]
+        if len(index) > MAX_CANDIDATES:
+            index = index[scores[index].argpartition(-MAX_CANDIDATES)[-MAX_CANDIDATES:]]
+        boxes, labels, card = boxes[index], labels[index], self.card
+        kept, scores = suppress(
+            boxes, scores[index], labels, method=card.nms, iou=card.nms_iou, threshold=threshold
+        )
+        return Detections(boxes[kept], scores, labels[kept].astype(np.int64))
+
+    def wait(self) -> None:  # noqa: B027
+        """Returns once queued work is done. Only a GPU queues any."""
