@@ -1,0 +1,33 @@
+"""A project folder: its settings, and where each stage puts its output."""
+
+from functools import cached_property
+from pathlib import Path
+
+from pipeline.params import Params, read_params
+from scnet.errors import UserError
+
+
+class Project:
+    """The paths agree with the `outs` of `dvc.yaml`."""
+
+    def __init__(self, root: Path = Path()) -> None:
+        self.root = root.resolve()
+        outputs = self.root / "outputs"
+        self.dataset = outputs / "dataset"
+        self.pretrain_dataset = outputs / "pretrain-dataset"
+        self.backbone = outputs / "backbone"
+        self.trained = outputs / "trained"
+        self.search = outputs / "search"
+        self.finalists = outputs / "finalists"
+        self.released = outputs / "released"
+        self.reports = self.root / "reports"
+        # DVC deletes a stage's outputs before it runs, so what a rerun resumes from lies apart.
+        self.state = self.root / ".scnet" / "state"
+        self.log = self.root / ".scnet" / "scnet.log"
+
+    @cached_property
+    def params(self) -> Params:
+        path = self.root / "params.yaml"
+        if not path.is_file():
+            raise UserError(f"{self.root} has no params.yaml. Make a project with `scnet init`.")
+        return read_params(path)
