@@ -1,0 +1,93 @@
+"""Starts a network from the weights of another, by name and slice."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import torch
+from torch import Tensor, nn
+
+from scnet.model.conv import ConvBlock
+
+Pairs = tuple[list[int], list[int]]  # channels of the child, and the parent's that they take
+
+
+def _pairs(child: Sequence[int], parent: Sequence[int]) -> Pairs:
+    """Matches the leading channels of each part, so a concatenation keeps its meaning."""
+    ours: list[int] = []
+    theirs: list[int] = []
+    starts = accumulate(child, initial=0), accumulate(parent, initial=0)
+    for width, other, start, other_start in zip(child, parent, *starts, strict=False):
+        ours += range(start, start + min(width, other))
+        theirs += range(other_start, other_start + min(width, other))
+    return ours, theirs
+
+
+def _copy_conv(child: nn.Conv2d, parent: nn.Conv2d, rows: Pairs, columns: Pairs) -> None:
+    """Inherited outputs ignore new inputs, so a widened network computes what it did before."""
+    taken = torch.zeros_like(child.weight[rows[0]])
+    taken[:, columns[0]] = parent.weight[rows[1]][:, columns[1]]
+    child.weight[rows[0]] = taken
+    if child.bias is not None and parent.bias is not None:
+        child.bias[rows[0]] = parent.bias[rows[1]]
+
+
+def _copy_block(child: ConvBlock, parent: ConvBlock) -> None:
+    rows = _pairs(child.outputs, parent.outputs)
+    _copy_conv(child.conv, parent.conv, rows, _pairs(child.inputs, parent.inputs))
+    theirs = parent.norm.state_dict()
+    for name, value in child.norm.state_dict().items():
+        if value.ndim:
+            value[rows[0]] = theirs[name][rows[1]]
+
+
+def _class_rows(classes: Sequence[str], parent_classes: Sequence[str]) -> Pairs:
+    """The four box rows, and the rows of the classes that both know by name."""
+    theirs = {name: 4 + index for index, name in enumerate(parent_classes)}
+    shared = [(4 + index, theirs[name]) for index, name in enumerate(classes) if name in theirs]
+    return [0, 1, 2, 3, *(row for row, _ in shared)], [0, 1, 2, 3, *(row for _, row in shared)]
+
+
+@torch.no_grad()
+def inherit(
+    child: nn.Module, classes: Sequence[str], parent: nn.Module, parent_classes: Sequence[str]
+) -> int:
+    """Copy what fits from `parent` into `child`, and return the number of layers that took any."""
+    donors = dict(parent.named_modules())
+    done: set[nn.Module] = set()
+    layers = 0
+    for name, module in child.named_modules():
+        donor = donors.get(name)
+        if module in done or donor is None:
+            continue
+        if isinstance(module, ConvBlock) and isinstance(donor, ConvBlock):
+            done.update(module.modules())
+            if module.conv.kernel_size == donor.conv.kernel_size:
+                _copy_block(module, donor)
+                layers += 1
+        elif name.startswith("heads.") and isinstance(module, nn.Conv2d):
+            assert isinstance(donor, nn.Conv2d)
+            rows = _pairs([module.out_channels], [donor.out_channels])
+            if name.endswith("predictor"):
+                rows = _class_rows(classes, parent_classes)
+            _copy_conv(module, donor, rows, _pairs([module.in_channels], [donor.in_channels]))
+            layers += 1
+        elif name != "classifier" or list(classes) == list(parent_classes):
+            layers += _copy_equal(module, donor)
+    return layers
+
+
+def _own(module: nn.Module) -> dict[str, Tensor]:
+    return dict([*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)])
+
+
+def _copy_equal(module: nn.Module, donor: nn.Module) -> bool:
+    """For layers that are not ours, such as timm's: whole tensors of the same name and shape."""
+    theirs = _own(donor)
+    fitting = [
+        (value, theirs[name])
+        for name, value in _own(module).items()
+        if name in theirs and value.shape == theirs[name].shape
+    ]
+    for value, given in fitting:
+        value.copy_(given)
+    return bool(fitting)

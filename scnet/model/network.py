@@ -1,0 +1,95 @@
+"""The whole detector, and its backbone as a classifier for pretraining."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from torch import Tensor, nn
+
+from scnet.errors import UserError
+from scnet.model.backbone import Backbone
+from scnet.model.decode import cells, decode_boxes, flatten
+from scnet.model.dropblock import DropBlock
+from scnet.model.fpn import SCFPN
+from scnet.model.head import Head
+from scnet.model.sc_block import style_of
+from scnet.model.spec import STRIDES, ModelSpec, named
+
+if TYPE_CHECKING:
+    from scnet.model.timm_backbone import TimmBackbone
+
+
+def _backbone(spec: ModelSpec) -> "Backbone | TimmBackbone":
+    if not spec.backbone:
+        return Backbone(spec)
+    from scnet.model.timm_backbone import TimmBackbone  # importing timm takes seconds
+
+    return TimmBackbone(spec.backbone)
+
+
+class SCNet(nn.Module):
+    """RGB images (N, 3, H, W) in 0..1 to one (N, 4 + classes, H / stride, W / stride) map a level.
+
+    H and W are multiples of 32.
+    """
+
+    def __init__(self, spec: ModelSpec, num_classes: int) -> None:
+        super().__init__()
+        if num_classes < 1:
+            raise UserError(f"A detector needs at least one class, not {num_classes}.")
+        self.spec, self.num_classes = spec, num_classes
+        self.backbone = _backbone(spec)
+        self.dropblock = DropBlock()
+        self.neck = SCFPN(self.backbone.widths, spec)
+        style, depth, guided = style_of(spec), spec.head_depth, spec.guided_anchoring
+        self.heads = nn.ModuleList(
+            Head(width, num_classes, style, depth=depth, guided=guided, decoupled=spec.decoupled)
+            for width in self.neck.widths
+        )
+
+    def features(self, images: Tensor) -> dict[str, Tensor]:
+        """The backbone's maps P3 to P5, and SC-FPN's maps F3 to F5."""
+        if not _tracing(images) and any(side % STRIDES[-1] for side in images.shape[2:]):
+            raise UserError(f"Image sides must be multiples of 32, not {tuple(images.shape[2:])}.")
+        p = self.backbone(images)
+        f = self.neck([self.dropblock(level) for level in p])
+        return dict(zip(("P3", "P4", "P5", "F3", "F4", "F5"), (*p, *f), strict=True))
+
+    def predict(self, images: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        """The maps, and the guided anchors (none without guided anchoring) for their own loss."""
+        features = self.features(images)
+        levels = [head(features[f"F{3 + i}"]) for i, head in enumerate(self.heads)]
+        return [y for y, _ in levels], [anchor for _, anchor in levels if anchor is not None]
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        return self.predict(images)[0]
+
+    def decode(self, maps: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """xyxy boxes (N, A, 4) in input pixels and class logits (N, A, classes), in fp32."""
+        flat = flatten(maps)
+        return decode_boxes(flat[..., :4], cells(maps), self.spec.centre), flat[..., 4:]
+
+
+def _tracing(images: Tensor) -> bool:
+    return not isinstance(images.shape[2], int)
+
+
+class Classifier(nn.Module):
+    """Images to class logits (N, classes), through the backbone that a detector then inherits."""
+
+    def __init__(self, spec: ModelSpec, num_classes: int) -> None:
+        super().__init__()
+        self.spec = spec
+        self.backbone = _backbone(spec)
+        self.dropblock = DropBlock()
+        self.classifier = nn.Linear(self.backbone.widths[-1], num_classes)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.classifier(self.dropblock(self.backbone(images)[-1]).mean((2, 3)))
+
+
+Network = SCNet | Classifier
+
+
+def build(model: str | ModelSpec, num_classes: int = 80) -> SCNet:
+    """A detector with random weights, from a name such as "sc-59" or from a spec."""
+    return SCNet(named(model) if isinstance(model, str) else model, num_classes)

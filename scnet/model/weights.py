@@ -1,0 +1,47 @@
+"""Model folders: model.safetensors beside model.json."""
+
+from pathlib import Path
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+
+from scnet.errors import UserError
+from scnet.model.card import ModelCard, read_card, write_card
+from scnet.model.network import Classifier, Network, SCNet
+
+WEIGHTS = "model.safetensors"
+
+
+def save_model(folder: Path, network: Network, card: ModelCard) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    state = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
+    (folder / WEIGHTS).write_bytes(save(state))
+    write_card(folder, card)
+
+
+def new_network(card: ModelCard) -> Network:
+    """The network that `card` describes, with random weights."""
+    return (SCNet if card.kind == "detection" else Classifier)(card.spec, len(card.classes))
+
+
+def load_any(folder: Path) -> tuple[Network, ModelCard]:
+    """A trained detector or a pretrained backbone, in eval mode."""
+    card = read_card(folder)
+    if card.runtime != "torch":
+        raise UserError(f"{folder} is an exported model. This needs the trained model's folder.")
+    network = new_network(card)
+    try:
+        network.load_state_dict(load_file(folder / WEIGHTS))
+    except (OSError, SafetensorError) as error:
+        raise UserError(f"Cannot read {folder / WEIGHTS}: {error}.") from None
+    except RuntimeError:
+        raise UserError(f"{folder / WEIGHTS} does not fit the network in its model.json.") from None
+    return network.eval(), card
+
+
+def load_network(folder: Path) -> tuple[SCNet, ModelCard]:
+    """A trained detector, in eval mode."""
+    network, card = load_any(folder)
+    if not isinstance(network, SCNet):
+        raise UserError(f"{folder} is a pretrained backbone, not a detector.")
+    return network, card

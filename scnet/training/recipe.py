@@ -1,0 +1,97 @@
+"""How to train, as a value."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from scnet.errors import UserError
+from scnet.model.card import Nms
+from scnet.model.spec import ModelSpec
+from scnet.settings import override
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The defaults are the `fast` recipe. docs/training.md describes every field."""
+
+    # The run. What is None follows from the data.
+    size: int | None = None
+    epochs: float | None = None
+    minutes: float | None = None  # if set, it replaces `epochs`
+    batch: int | None = None
+    mini_batches: int = 1
+    seed: int = 0
+    # The optimiser. Lengths are fractions of the run.
+    optimiser: Literal["muon", "adam"] = "muon"
+    lr: float = 0.004
+    weight_decay: float = 0.05
+    schedule: Literal["linear", "cosine", "step"] = "linear"
+    warmup: float = 0.03
+    final_lr: float = 0.01  # as a fraction of `lr`
+    average: bool = False
+    # Targets and regularisation.
+    targets: Literal["aligned", "paper"] = "aligned"
+    dropblock: float = 0.0
+    # Augmentation.
+    flip: bool = True
+    scale: float = 0.4
+    crop: bool = True
+    hue: float = 0.015
+    saturation: float = 0.4
+    value: float = 0.3
+    rgb_shift: float = 0.03
+    admix: float = 0.5
+    min_visible: float = 0.3
+    multi_scale: bool = False
+    window: float = 1.0
+    grow: float = 0.0
+    ramp_epochs: float = 50.0
+    settle: float = 0.15
+    # What the model stores for inference.
+    nms: Nms = "hard"
+    nms_iou: float = 0.6
+    # The machine. These do not change what is learned.
+    validations: int = 3
+    checkpoint_seconds: float = 60.0
+    precision: Literal["auto", "fp32"] = "auto"
+    compile: bool = False
+
+    def __post_init__(self) -> None:
+        if self.size is not None and (self.size % 32 or not 64 <= self.size <= 4096):
+            raise UserError(f"size must be a multiple of 32 from 64 to 4096, not {self.size}.")
+        for name in _POSITIVE:
+            if (value := getattr(self, name)) is not None and value <= 0:
+                raise UserError(f"{name} must be more than 0, not {value}.")
+        for name in ("seed", "weight_decay", "ramp_epochs", "checkpoint_seconds"):
+            if (value := getattr(self, name)) < 0:
+                raise UserError(f"{name} must be 0 or more, not {value}.")
+        for name in _FRACTIONS:
+            if not 0 <= (value := getattr(self, name)) <= 1:
+                raise UserError(f"{name} must be from 0 to 1, not {value}.")
+
+
+_POSITIVE = ("epochs", "minutes", "batch", "mini_batches", "lr", "validations", "window")
+_FRACTIONS = (
+    "warmup", "final_lr", "dropblock", "scale", "hue", "saturation", "value", "rgb_shift", "admix",
+    "min_visible", "window", "settle", "nms_iou",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class _Both(Recipe):
+    """All settings under one root, so that a misspelt key is compared with every real one."""
+
+    model: ModelSpec = ModelSpec()  # noqa: RUF009
+
+
+def configure(
+    spec: ModelSpec, recipe: Recipe, settings: Mapping[str, Any], where: str = ""
+) -> tuple[ModelSpec, Recipe]:
+    """Apply settings. Keys such as `model.activation` go to the spec, the rest to the recipe.
+
+    A length given in epochs replaces an earlier one in minutes.
+    """
+    if settings.get("epochs") is not None:
+        settings = {"minutes": None, **settings}
+    both = dict(vars(override(_Both(**vars(recipe), model=spec), settings, where)))
+    return both.pop("model"), Recipe(**both)
