@@ -1,12 +1,15 @@
 """Non-maximum suppression within each class: hard, and Soft-NMS (Bodla et al., 2017)."""
 
+import math
+
+import cv2
 import numpy as np
 
 SIGMA = 0.5
 MAX_CANDIDATES = 1000
 MAX_DETECTIONS = 300
 
-_BLOCK = 32  # rows of overlaps computed at once; the temporaries stay in the L2 cache
+_POOL = 80  # candidates that a round of Soft-NMS chooses from
 
 
 def suppress(
@@ -33,51 +36,100 @@ def suppress(
         The indices of at most `limit` boxes whose final score exceeds `threshold`, best first,
         and those scores.
     """
-    live = scores.astype(np.float32)
-    sides = np.ascontiguousarray(boxes.T, np.float32)
-    areas = (sides[2] - sides[0]) * (sides[3] - sides[1]) + np.float32(1e-9)
-    waiting = np.ones(len(live), np.float32)  # 0 once a box has its row of factors
-    factors: dict[int, np.ndarray] = {}
-    kept, final = [], []
-    for _ in range(min(limit, len(live))):
-        best = int(live.argmax())
-        score = live.item(best)
-        if score <= threshold:
-            break
-        if best not in factors:
-            # A NumPy call costs more than a row's arithmetic, so the likely next winners go along.
-            rows = (-live * waiting).argsort(kind="stable")[:_BLOCK]
-            overlaps = _overlaps(sides, areas, labels, rows)
-            factors.update(zip(rows.tolist(), _decay(overlaps, method, iou), strict=True))
-            waiting[rows] = 0
-        live *= factors[best]
-        live[best] = 0
-        kept.append(best)
-        final.append(score)
-    return np.array(kept, np.int64), np.array(final, np.float32)
-
-
-def _overlaps(
-    sides: np.ndarray, areas: np.ndarray, labels: np.ndarray, rows: np.ndarray
-) -> np.ndarray:
-    """(len(rows), K) IoU of some of the (4, K) boxes with all of them; 0 between classes."""
-    chosen = sides[:, rows, None]
-    extent = np.minimum(chosen[2:], sides[2:, None])
-    extent -= np.maximum(chosen[:2], sides[:2, None])
-    np.maximum(extent, 0, out=extent)
-    shared, union = extent
-    shared *= union
-    shared *= labels[rows, None] == labels
-    np.subtract(areas, shared, out=union)
-    union += areas[rows, None]
-    shared /= union
-    return shared
-
-
-def _decay(overlaps: np.ndarray, method: str, iou: float) -> np.ndarray:
-    """What a kept box multiplies another's score by, from their IoU."""
+    scores = scores.astype(np.float32)
+    if not len(scores):
+        return np.zeros(0, np.int64), scores
     if method == "hard":
-        return (overlaps <= iou).astype(np.float32)
-    if method == "linear":
-        return 1 - overlaps * (overlaps > iou)
-    return np.exp(overlaps * overlaps * (-1 / SIGMA))
+        rectangles = boxes.astype(np.float64)
+        rectangles[:, 2:] -= boxes[:, :2]
+        rectangles[:, 0] += labels * float(boxes.max() - boxes.min() + 1)  # classes apart
+        chosen = cv2.dnn.NMSBoxes(rectangles, scores, threshold, iou)  # type: ignore[arg-type]
+        kept = np.array(chosen[:limit], np.int64)
+        return kept, scores[kept]
+    with np.errstate():
+        # NumPy's default buffer hides from `clip` that its bounds are constant along a row, which
+        # makes it eight times slower. Leaving `errstate` restores the size.
+        np.setbufsize(256)
+        return _soft(_Decay(boxes, labels, method, iou), scores, threshold, limit)
+
+
+class _Decay:
+    """What keeping one box multiplies the scores of the others by."""
+
+    def __init__(self, boxes: np.ndarray, labels: np.ndarray, method: str, iou: float) -> None:
+        self.method, self.iou = method, iou
+        self.table = np.empty((6, len(boxes)), np.float32)  # x1, y1, x2, y2, area, label
+        self.table[:4] = boxes.T
+        self.table[4] = (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1]) + 1e-9
+        self.table[5] = labels
+        self.mixed = bool((labels != labels[0]).any())
+        self.scratch = np.empty(3 * _POOL * len(boxes), np.float32)  # fresh pages cost more
+
+    def pairs(self, among: np.ndarray) -> np.ndarray:
+        """(M, M) factors between M of the boxes. A box takes its own score to 0."""
+        overlaps = self._overlaps(among, self.table.take(among, axis=1))
+        if self.method == "gaussian":
+            factors = np.exp(overlaps * overlaps * (-1 / SIGMA))
+        else:
+            factors = self._linear(overlaps)
+        factors.flat[:: len(among) + 1] = 0
+        return factors
+
+    def product(self, kept: np.ndarray) -> np.ndarray:
+        """(K,) factors for all the boxes, after keeping every one of `kept`."""
+        overlaps = self._overlaps(kept, self.table)
+        if self.method == "gaussian":
+            factors = np.exp(np.einsum("ij,ij->j", overlaps, overlaps) * (-1 / SIGMA))
+        else:
+            factors = self._linear(overlaps).prod(axis=0)
+        factors[kept] = 0
+        return factors
+
+    def _linear(self, overlaps: np.ndarray) -> np.ndarray:
+        cv2.threshold(overlaps, self.iou, 0, cv2.THRESH_TOZERO, dst=overlaps)
+        return np.subtract(1, overlaps, out=overlaps)
+
+    def _overlaps(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """IoU of some boxes with the `columns` of the table, and 0 between classes."""
+        own = self.table[:, rows, None]
+        shape = (3, len(rows), columns.shape[1])
+        shared, height, spare = self.scratch[: math.prod(shape)].reshape(shape)
+        for axis, extent in enumerate((shared, height)):
+            columns[axis + 2].clip(own[axis], own[axis + 2], out=extent)
+            extent -= columns[axis].clip(own[axis], own[axis + 2], out=spare)
+        shared *= height
+        union = np.subtract(columns[4], shared, out=spare)
+        union += own[4]
+        shared /= union
+        if self.mixed:
+            np.copyto(spare, own[5] == columns[5])
+            shared *= spare
+        return shared
+
+
+def _soft(
+    decay: _Decay, live: np.ndarray, threshold: float, limit: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Soft-NMS in rounds, with the result of taking one box at a time.
+
+    Scores only fall, so the best of a pool of top candidates is the best of all for as long as it
+    beats the score that the best outsider had. The outsiders are then updated in one step.
+    """
+    kept: list[int] = []
+    final: list[float] = []
+    while True:
+        order = (-live).argpartition(min(_POOL, len(live) - 1))
+        pool, outsider = order[:_POOL], live.item(order[_POOL]) if len(live) > _POOL else 0.0
+        scores, factors, winners = live[pool], decay.pairs(pool), []
+        for _ in range(limit - len(kept)):
+            best = scores.argmax()
+            score = scores.item(best)
+            if score < outsider or score <= threshold:
+                break
+            scores *= factors[best]
+            winners.append(best)
+            final.append(score)
+        kept += pool[winners].tolist()
+        if len(kept) == limit or outsider <= threshold:
+            return np.array(kept, np.int64), np.array(final, np.float32)
+        live *= decay.product(pool[winners])
