@@ -112,9 +112,16 @@ def best_f1(scores: np.ndarray, right: np.ndarray, objects: int) -> tuple[float,
     return float(ranked[cut] + following[cut]) / 2, {k: float(v) for k, v in figures.items()}
 
 
+def has_objects(dataset: Dataset, split: str) -> bool:
+    """Whether a split has anything to score against. COCO's test-dev has no public labels."""
+    _require_detection(dataset)
+    return not dataset.split(split).crowd.all()
+
+
 def labelled_truth(dataset: Dataset, split: str) -> Truth:
     """The split's ground truth, indexed once a process. UserError if it has no objects."""
-    _require_detection(dataset)
+    if not has_objects(dataset, split):
+        raise UserError(f"The {split} split has no labelled objects to score against.")
     return _cached_truth(dataset.split(split).truth, dataset.fingerprint)
 
 

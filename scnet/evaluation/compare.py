@@ -1,0 +1,28 @@
+"""Two detectors' boxes side by side on the same images (the paper's Figure 9)."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from scnet.evaluation.sheet import Panel, arrange, to_panel
+from scnet.inference.detector import Detector
+from scnet.inference.draw import draw
+from scnet.inference.letterbox import size_of
+
+
+def comparison_sheet(
+    detectors: Sequence[tuple[str, Detector]],
+    images: Iterable[np.ndarray],
+    threshold: float | None = None,
+) -> np.ndarray:
+    """One RGB picture with a row for each (H, W, 3) image and a column for each named detector."""
+    return arrange(
+        [[_panel(name, model, image, threshold) for name, model in detectors] for image in images]
+    )
+
+
+def _panel(name: str, detector: Detector, image: np.ndarray, threshold: float | None) -> Panel:
+    found, panel = detector(image, threshold=threshold), to_panel(image)
+    boxes = found.boxes * np.tile(np.divide(size_of(panel), size_of(image)), 2)
+    picture = draw(panel, boxes, found.labels, detector.classes, found.scores)
+    return f"{name}: {len(boxes)} found", picture

@@ -1,0 +1,60 @@
+"""Captioned pictures in a grid, for the paper's Figures 8 and 9."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from scnet.errors import UserError
+from scnet.files import staged_file
+from scnet.inference.letterbox import fitted, resize, size_of
+
+PANEL = 480  # the longest side of each picture, in pixels
+FORMATS = (".png", ".jpg", ".jpeg", ".webp")
+_CAPTION, _GAP = 26, 6
+
+Panel = tuple[str, np.ndarray]  # a caption, and (H, W, 3) RGB
+
+
+def to_panel(image: np.ndarray) -> np.ndarray:
+    """An (H, W, 3) image at the size of a panel."""
+    return resize(image, fitted(size_of(image), PANEL))
+
+
+def arrange(rows: Sequence[Sequence[Panel]]) -> np.ndarray:
+    """One RGB image of all the panels, each under its caption."""
+    column = max(picture.shape[1] for row in rows for _, picture in row)
+    column = max(column, PANEL // 2) + _GAP  # a thin picture still needs room for its caption
+    heights = [max(picture.shape[0] for _, picture in row) + _CAPTION + _GAP for row in rows]
+    sheet = np.full((sum(heights), column * max(map(len, rows)) + _GAP, 3), 255, np.uint8)
+    top = 0
+    for row, height in zip(rows, heights, strict=True):
+        for place, (caption, picture) in enumerate(row):
+            left = _GAP + place * column
+            cell = sheet[top : top + height, left : left + column - _GAP]
+            cell[:_CAPTION] = _caption(caption, cell.shape[1])
+            cell[_CAPTION : _CAPTION + picture.shape[0], : picture.shape[1]] = picture
+        top += height
+    return sheet
+
+
+def check_destination(out: Path, inputs: Sequence[Path]) -> None:
+    """Refuse a file that is no picture, or that is one of the pictures being read."""
+    if out.suffix.lower() not in FORMATS:
+        raise UserError(f"Cannot write a picture to {out}. Use one of {', '.join(FORMATS)}.")
+    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
+        raise UserError(f"{out} is one of the input images. Name another file for the output.")
+
+
+def save(out: Path, sheet: np.ndarray) -> None:
+    with staged_file(out) as staging:
+        Image.fromarray(sheet).save(staging, quality=90)
+
+
+def _caption(text: str, width: int) -> np.ndarray:
+    strip = np.full((_CAPTION, width, 3), 255, np.uint8)
+    printable = "".join(letter if letter.isprintable() else " " for letter in text)
+    cv2.putText(strip, printable, (0, _CAPTION - 7), (30, 30, 30), cv2.FontFace("sans"), 15)
+    return strip
