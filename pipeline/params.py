@@ -11,6 +11,11 @@ from scnet.errors import UserError
 from scnet.settings import parse
 
 
+def _at_least(least: int, key: str, value: float | None) -> None:
+    if value is not None and value < least:
+        raise UserError(f"{key} must be at least {least}, not {value}.")
+
+
 @dataclass(frozen=True)
 class Data:
     source: Path = Path("conf/data/demo.yaml")
@@ -114,8 +119,3 @@ def read_params(path: Path) -> Params:
             values[name] = {key: values[name][key] for key in own & set(values[name])}
             values[name]["overrides"] = dotted(rest)
     return parse(Params, values, path.name)
-
-
-def _at_least(least: int, key: str, value: float | None) -> None:
-    if value is not None and value < least:
-        raise UserError(f"{key} must be at least {least}, not {value}.")
