@@ -1,6 +1,5 @@
 """The connection to Ray, and how its resources are shared out."""
 
-import logging
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -39,7 +38,6 @@ def connected() -> Iterator[None]:
             _start_local()
         else:
             _attach(address)
-        logging.getLogger("ray").info("Workers log to the session folder of %s Ray.", address)
         yield
     finally:
         ray.shutdown()

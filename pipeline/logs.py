@@ -1,10 +1,16 @@
 """Sends the chatter of Ray, MLflow and Optuna to a log file."""
 
 import logging
+import os
 from pathlib import Path
 
 _LIBRARIES = ("ray", "mlflow", "alembic", "optuna", "py")  # "py.warnings" carries warnings
 _file: logging.FileHandler | None = None
+
+
+def user_log() -> Path:
+    """The log of commands that run outside a project."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "scnet" / "scnet.log"
 
 
 def log_to(path: Path) -> None:

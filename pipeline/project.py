@@ -4,6 +4,7 @@ from functools import cached_property
 from pathlib import Path
 
 from pipeline.params import Params, read_params
+from pipeline.presets import TEMPLATE, read_yaml
 from scnet.errors import UserError
 
 
@@ -31,3 +32,8 @@ class Project:
         if not path.is_file():
             raise UserError(f"{self.root} has no params.yaml. Make a project with `scnet init`.")
         return read_params(path)
+
+    def inputs(self, stage: str) -> list[Path]:
+        """The outputs of earlier stages that `dvc.yaml` lists for a stage."""
+        deps = read_yaml(TEMPLATE / "dvc.yaml")["stages"][stage]["deps"]
+        return [self.root / path for path in deps if path.startswith("outputs/")]

@@ -1,0 +1,2 @@
+# No data. As pretrain.source, it switches pretraining off.
+{}

@@ -1,0 +1,45 @@
+# Every setting of the pipeline. After a change, `dvc repro` reruns the stages that it affects.
+
+name: scnet  # of the MLflow experiment and the registered model
+latency_budget_ms: null  # a slower candidate is never trained, and never becomes the champion
+
+data:
+  source: conf/data/demo.yaml  # a dataset's folder or archive, or a file of conf/data/
+  layout: null  # needed only if two layouts fit
+
+# A named model. Other keys change it, such as `width: 0.5`.
+model:
+  name: sc-nano
+
+# In pretrain, train, search.trial and finalists, other keys change the recipe, such as `lr: 1e-3`.
+# A length is `minutes`, or `epochs` with `minutes: null`.
+pretrain:
+  source: conf/data/demo-classes.yaml  # class folders; conf/data/none.yaml switches it off
+  size: 64
+  minutes: 0.1
+  validations: 1
+
+train:
+  recipe: fast  # a file of conf/recipe/
+  size: 128
+  minutes: 0.5
+
+search:
+  preset: default  # a file of conf/search/; table1, table2 and table3 are the paper's
+  trials: 6  # the search ends with whichever budget runs out first; null is no limit
+  minutes: null
+  seeds: 1  # runs of each row of a table
+  trial:
+    minutes: 0.1
+
+finalists:
+  count: 3
+  minutes: 0.3
+
+release:
+  format: openvino  # openvino, onnx or torch; the search times its candidates in it too
+  int8: false
+
+cluster:
+  workers: null  # null: one a GPU, or else one a machine
+  restarts: 3  # of a training run that loses a worker

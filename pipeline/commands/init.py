@@ -1,0 +1,39 @@
+"""`scnet init`"""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from scnet.progress import say
+
+
+def init(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A new or existing folder.")],
+    data: Annotated[
+        Path | None, Option(help="Your dataset's folder or archive. Default: the preset's.")
+    ] = None,
+    preset: Annotated[
+        str, Option(help="demo: minutes on a CPU. coco: the paper's full run.")
+    ] = "demo",
+    pretrain: Annotated[
+        Path | None, Option(help="Class folders to pretrain the backbone on.")
+    ] = None,
+) -> None:
+    """Make a project that `dvc repro` runs: dvc.yaml, params.yaml and conf/.
+
+    In an existing project it only renews the links to the installed code, as a clone needs.
+
+    Example: scnet init cells --data data/cells
+    """
+    from pipeline.installed import LINKS, link_code
+    from pipeline.scaffold import create_project
+
+    if (folder / LINKS).is_dir() and (data, preset, pretrain) == (None, "demo", None):
+        link_code(folder)
+        say(f"{folder} is a project already. Renewed its links to the installed code.")
+        return
+    create_project(folder, preset, data, pretrain)
+    say(f"Made a project in {folder}. Its settings are in params.yaml. To run it:")
+    say(f"  cd {shlex.quote(str(folder))} && dvc repro")

@@ -1,0 +1,26 @@
+"""The installed code, as something that a project's results depend on."""
+
+from pathlib import Path
+
+import pipeline
+import scnet
+from scnet.files import digest
+
+PACKAGES = {package.__name__: Path(package.__path__[0]).resolve() for package in (scnet, pipeline)}
+LINKS = ".code"
+_TRAINING = ("data", "evaluation", "inference", "model", "training")
+
+
+def link_code(root: Path) -> None:
+    """Link `root/.code` to the installed packages, so that DVC sees an upgrade as a change."""
+    (root / LINKS).mkdir(exist_ok=True)
+    for name, folder in PACKAGES.items():
+        link = root / LINKS / name
+        link.unlink(missing_ok=True)
+        link.symlink_to(folder, target_is_directory=True)
+
+
+def training_code() -> str:
+    """A digest of the code that decides a run's result. Other code's results are not reused."""
+    files = (path for part in _TRAINING for path in (PACKAGES["scnet"] / part).rglob("*.py"))
+    return digest(*(path.read_bytes() for path in sorted(files)))

@@ -1,0 +1,98 @@
+"""Makes a project from the repository's own dvc.yaml, params.yaml and conf/."""
+
+import io
+import shutil
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from pipeline.installed import LINKS, link_code
+from pipeline.presets import TEMPLATE, dotted, read_yaml
+from pipeline.sources import check_watchable
+from scnet.errors import UserError, suggest
+
+PRESETS = ("demo", "coco")
+_IGNORED = ("/outputs/", "/.scnet/", "/data/", "/mlflow.db*", "/mlartifacts/")
+_DVC_IGNORED = ("/config.local", "/tmp", "/cache")
+
+
+def create_project(root: Path, preset: str, data: Path | None, pretrain: Path | None) -> None:
+    """Nothing is written unless everything can be, and no file of the user's is replaced."""
+    params = _params(preset, _changes(root, data, pretrain))
+    names = ("dvc.yaml", "params.yaml", "conf", "outputs", "reports", ".dvc", ".dvcignore", LINKS)
+    if root.exists() and not root.is_dir():
+        raise UserError(f"{root} is a file. Name a folder for the project.")
+    if taken := [name for name in names if (root / name).exists()]:
+        raise UserError(f"{root} already has {', '.join(taken)}. Name another folder.")
+    root.mkdir(parents=True, exist_ok=True)
+    shutil.copytree(TEMPLATE / "conf", root / "conf", ignore=shutil.ignore_patterns("project"))
+    shutil.copyfile(TEMPLATE / ".dvcignore", root / ".dvcignore")
+    (root / "params.yaml").write_text(params, "utf-8")
+    stages = (TEMPLATE / "dvc.yaml").read_text("utf-8")
+    (root / "dvc.yaml").write_text(stages.replace("- code: .\n", f"- code: {LINKS}\n"), "utf-8")
+    link_code(root)
+    with (root / ".gitignore").open("a") as ignored:
+        ignored.write("\n".join(("", *_IGNORED, "")))
+    _init_dvc(root)
+
+
+def _changes(root: Path, data: Path | None, pretrain: Path | None) -> dict[str, Any]:
+    changes = {}
+    for key, option, path in (("data", "--data", data), ("pretrain", "--pretrain", pretrain)):
+        if path is None:
+            continue
+        path, home = path.resolve(), root.resolve()
+        if not path.exists():
+            raise UserError(f"{option}: {path} does not exist.")
+        if home.is_relative_to(path):
+            raise UserError(f"The project cannot lie inside its dataset {path}.")
+        check_watchable(path, option)
+        inside = path.is_relative_to(home)
+        changes[f"{key}.source"] = str(path.relative_to(home) if inside else path)
+    return changes
+
+
+def _params(preset: str, sources: dict[str, Any]) -> str:
+    """The template with the preset's values and the user's paths, and with its comments."""
+    if preset not in PRESETS:
+        raise UserError(f"There is no preset {preset!r}. {suggest(preset, PRESETS)}")
+    name = "own-data" if preset == "demo" and "data.source" in sources else preset
+    changes = {} if name == "demo" else dotted(read_yaml(TEMPLATE / f"conf/project/{name}.yaml"))
+    yaml = YAML()
+    yaml.width = 4096
+    yaml.representer.add_representer(
+        type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
+    )
+    params = yaml.load(TEMPLATE / "params.yaml")
+    for key, value in (changes | sources).items():
+        *parents, last = key.split(".")
+        section = params
+        for parent in parents:
+            section = section[parent]
+        if last in section:
+            section[last] = value
+        else:  # the blank line that ends a section belongs to its last key
+            section.insert(len(section) - 1, last, value)
+    text = io.StringIO()
+    yaml.dump(params, text)
+    return text.getvalue()
+
+
+def _init_dvc(root: Path) -> None:
+    """Give the project git if there is git, since `dvc exp run` needs it. `dvc repro` does not."""
+    (root / ".dvc").mkdir()
+    (root / ".dvc" / ".gitignore").write_text("\n".join((*_DVC_IGNORED, "")))
+    config = (TEMPLATE / ".dvc" / "config").read_text()
+    if shutil.which("git") is None:
+        config = config.replace("[core]\n", "[core]\n    no_scm = true\n")
+    elif not _is_versioned(root):
+        subprocess.run(["git", "init", "--quiet"], cwd=root, check=True, capture_output=True)
+    (root / ".dvc" / "config").write_text(config)
+
+
+def _is_versioned(root: Path) -> bool:
+    """Whether a git repository holds the project and does not ignore it."""
+    check = subprocess.run(["git", "check-ignore", "dvc.yaml"], cwd=root, capture_output=True)
+    return check.returncode == 1

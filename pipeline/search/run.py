@@ -1,0 +1,118 @@
+"""The two kinds of study: a search within a budget, and a table's fixed list of runs."""
+
+import json
+from pathlib import Path
+
+from pipeline.params import Params
+from pipeline.search.job import Job
+from pipeline.search.sampler import propose
+from pipeline.search.selection import halfway_floor
+from pipeline.search.space import Space
+from pipeline.search.study import Setting, Study
+from pipeline.search.table import Table
+from pipeline.search.table_text import render, summarise
+from pipeline.search.trials import Trial
+from pipeline.search.tuner import run_rounds
+from scnet.errors import UserError
+from scnet.files import digest
+from scnet.progress import progress, say
+
+# Candidates over the latency budget cost little, and do not count as trials. Past this many for
+# each trial of the budget, the search gives up.
+REFUSALS_PER_TRIAL = 3
+
+
+def run_search(space: Space, setting: Setting, base: Path, params: Params, out: Path) -> None:
+    """Try changes to the trained model `base`, whose weights each trial inherits."""
+    limit = params.latency_budget_ms
+    described = {**space.base.values(), "latency_budget_ms": limit}
+    weights = digest((base / "model.safetensors").read_bytes())
+    identity = (described, space.choices, space.guesses, space.changes, weights)
+    study = Study(setting, f"search {params.search.preset}", identity, described)
+
+    def next_round(slots: int) -> list[tuple[Trial, Job]]:
+        jobs: list[tuple[Trial, Job]] = []
+        while len(jobs) < slots and _spent(study, params, len(jobs)) < 1:
+            if (settings := propose(space, study.trials)) is None:
+                break
+            trial = Trial(_free_name(study), settings, space.values(settings))
+            layers = space.layers(settings)
+            study.admit(trial, layers, limit)
+            if trial.status == "waiting":
+                floor = halfway_floor(study.trials, trial.point[0])
+                jobs.append((trial, study.job(trial, layers, base, floor)))
+        return jobs
+
+    if _spent(study, params) < 1:
+        with progress("Searching", 1.0) as bar:
+            run_rounds(study, next_round, lambda done: bar.update(_spent(study, params, done)))
+    _check_results(study, limit)
+    study.publish(out, {})
+
+
+def _spent(study: Study, params: Params, running: float = 0) -> float:
+    """The used fraction of whichever budget ends first."""
+    statuses = [trial.status for trial in study.trials]
+    refused = statuses.count("over budget")
+    trained = len(statuses) - refused - statuses.count("waiting") + running
+    used = [
+        (max(trained, refused / REFUSALS_PER_TRIAL), params.search.trials),
+        (study.minutes, params.search.minutes),
+    ]
+    return min(max(amount / of if of else 1.0 for amount, of in used if of is not None), 1.0)
+
+
+def _free_name(study: Study) -> str:
+    taken = {trial.name for trial in study.trials}
+    names = (f"trial-{number:02}" for number in range(1, len(taken) + 2))
+    return next(name for name in names if name not in taken)
+
+
+def _check_results(study: Study, limit: float | None) -> None:
+    statuses = {trial.status for trial in study.trials}
+    if statuses == {"over budget"}:
+        nearest = min(study.trials, key=lambda trial: trial.point)
+        say(
+            f"No candidate fits the budget of {limit:g} ms. "
+            f"The nearest is {nearest.name}, at {nearest.point[0]:.2f} ms."
+        )
+    elif "failed" in statuses and "complete" not in statuses:
+        error = next(trial.error for trial in study.trials if trial.error)
+        study.trials.clear()  # the cause lies outside the trials, so a rerun should try them again
+        study.save()
+        study.tracker.end(study.run_id, "FAILED")
+        raise UserError(f"Every trial failed. The first: {error}")
+
+
+def run_table(table: Table, setting: Setting, out: Path) -> None:
+    """Train every row from scratch, once a seed, and print the table."""
+    rows = [(row.name, row.layers.values()) for row in table.rows]
+    study = Study(setting, table.title, rows, table.base.values())
+    wanted = {name for name, _, _ in table.runs()}
+    study.trials = [trial for trial in study.trials if trial.status == "complete"]
+
+    def missing() -> list[str]:
+        return sorted(wanted - {trial.name for trial in study.trials if trial.status != "waiting"})
+
+    def next_round(slots: int) -> list[tuple[Trial, Job]]:
+        jobs = []
+        for name, row, layers in table.runs():
+            if name in missing():
+                trial = Trial(name, row.settings | {"seed": layers.recipe.seed})
+                study.admit(trial, layers)
+                if trial.status == "waiting":
+                    jobs.append((trial, study.job(trial, layers, start=None)))
+        return jobs
+
+    if missing():
+        with progress(table.title, len(wanted)) as bar:
+            run_rounds(study, next_round, lambda n: bar.update(len(wanted) - len(missing()) + n))
+    if failed := [trial for trial in study.trials if trial.status == "failed"]:
+        study.tracker.end(study.run_id, "FAILED")
+        raise UserError(
+            f"{failed[0].name} failed: {failed[0].error}. The finished runs are kept for a rerun."
+        )
+    summary = summarise(table, study.trials)
+    text = render(summary)
+    study.publish(out, {"table.md": text, "table.json": json.dumps(summary, indent=2) + "\n"})
+    print(text)

@@ -1,0 +1,86 @@
+"""Chooses the next trial: the guesses first, then Optuna's changes to a trial of the frontier.
+
+A space has dozens of settings and a budget is often a dozen trials. Drawing every setting afresh
+would give networks that inherit little, so a new trial changes only a few.
+"""
+
+import json
+import random
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import optuna
+from optuna.distributions import CategoricalDistribution
+
+from pipeline.search.selection import frontier
+from pipeline.search.space import Space
+from pipeline.search.trials import Trial
+from scnet.errors import UserError
+
+ATTEMPTS = 200  # draws that gave nothing new before the space counts as exhausted
+STARTUP_TRIALS = 5  # results that Optuna needs before it prefers some choices to others
+
+
+def propose(space: Space, trials: Sequence[Trial]) -> dict[str, Any] | None:
+    """The settings of a run that is not among `trials`, or None if none can be found."""
+    tried = [space.layers(trial.settings).values() for trial in trials]
+    for settings in _candidates(space, trials):
+        try:
+            if space.layers(settings).values() not in tried:
+                return settings
+        except UserError:  # choices that are each valid, but not together
+            continue
+    return None
+
+
+def _candidates(space: Space, trials: Sequence[Trial]) -> Iterator[dict[str, Any]]:
+    yield from space.guesses
+    seed = (space.base.recipe.seed + len(trials)) % 2**32
+    rng = random.Random(seed)
+    distributions: dict[str, Any] = {
+        key: CategoricalDistribution([json.dumps(choice) for choice in choices])
+        for key, choices in space.choices.items()
+        if len(choices) > 1
+    }
+    study, parents = _study(distributions, trials, seed), _parents(trials)
+    for attempt in range(ATTEMPTS):
+        if attempt == ATTEMPTS // 10:  # Optuna's favourites have all been tried
+            study.sampler = optuna.samplers.RandomSampler(seed)
+        keys = rng.sample(list(distributions), min(space.changes, len(distributions)))
+        drawn = study.ask({key: distributions[key] for key in keys}).params
+        settings = rng.choice(parents) | {key: json.loads(text) for key, text in drawn.items()}
+        yield _changes_only(space, settings)
+
+
+def _parents(trials: Sequence[Trial]) -> list[dict[str, Any]]:
+    """The frontier so far. While nothing fits the latency budget, the fastest candidate."""
+    if best := frontier([trial for trial in trials if trial.status == "complete"]):
+        return [trial.settings for trial in best]
+    timed = [trial for trial in trials if trial.latency_ms is not None]
+    return [min(timed, key=lambda trial: trial.point).settings] if timed else [{}]
+
+
+def _changes_only(space: Space, settings: dict[str, Any]) -> dict[str, Any]:
+    model = {key: value for key, value in settings.items() if key == "model"}
+    base = space.layers(model)
+    return model | {k: v for k, v in settings.items() if k != "model" and v != base.value(k)}
+
+
+def _study(distributions: dict[str, Any], trials: Sequence[Trial], seed: int) -> optuna.Study:
+    """A study of latency and AP that knows `trials`. Our own records are the only stored state."""
+    sampler = optuna.samplers.TPESampler(
+        seed=seed, n_startup_trials=STARTUP_TRIALS, multivariate=False
+    )
+    study = optuna.create_study(directions=["minimize", "maximize"], sampler=sampler)
+    for trial in trials:
+        if trial.status in ("waiting", "failed"):
+            continue
+        drawn = {key: json.dumps(trial.values[key]) for key in distributions}
+        # A guess may hold a value that is not among the choices.
+        known = {k: d for k, d in distributions.items() if drawn[k] in d.choices}
+        study.add_trial(
+            optuna.trial.create_trial(
+                params={key: drawn[key] for key in known}, distributions=known, values=trial.point
+            )
+        )
+    return study

@@ -1,0 +1,57 @@
+"""Which trials are worth more training."""
+
+import math
+from collections.abc import Sequence
+from statistics import median
+from typing import cast
+
+from pipeline.frontier import pareto
+from pipeline.search.trials import Trial
+
+RIVALS = 2  # results needed before a trial may be stopped
+
+
+def frontier(trials: Sequence[Trial]) -> list[Trial]:
+    """The trials that no other beats in both latency and AP, fastest first."""
+    points = ({"latency_ms": t.latency_ms, "ap": t.ap, "trial": t} for t in trials)
+    return [cast(Trial, point["trial"]) for point in pareto(points)]
+
+
+def halfway_floor(trials: Sequence[Trial], latency_ms: float) -> float:
+    """The AP below which a trial stops halfway: the median there of those that are no slower.
+
+    One floor for all, as in successive halving, would stop the fast end of the frontier.
+    """
+    rivals = [
+        trial.halfway_ap
+        for trial in trials
+        if trial.status == "complete"
+        and trial.halfway_ap is not None
+        and trial.point[0] <= latency_ms
+    ]
+    return median(rivals) if len(rivals) >= RIVALS else 0.0
+
+
+def choose_finalists(trials: Sequence[Trial], count: int) -> list[Trial]:
+    """Up to `count` complete trials, spread along the frontier, then along the one behind it."""
+    rest = [trial for trial in trials if trial.status == "complete"]
+    chosen: list[Trial] = []
+    while rest and len(chosen) < count:
+        best = frontier(rest)
+        rest = [trial for trial in rest if trial not in best]
+        chosen += _spread(best)[: count - len(chosen)]
+    return chosen
+
+
+def _spread(front: list[Trial]) -> list[Trial]:
+    """The most accurate first, then always the one whose latency is farthest from those taken."""
+    *rest, most_accurate = front
+    taken = [most_accurate]
+
+    def distance(trial: Trial) -> float:
+        return min(abs(math.log(trial.point[0] / other.point[0])) for other in taken)
+
+    while rest:
+        taken.append(max(rest, key=distance))
+        rest.remove(taken[-1])
+    return taken

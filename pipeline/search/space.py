@@ -1,0 +1,65 @@
+"""A search preset: the settings that may vary, their choices, and the first guesses."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from pipeline.layers import Layers
+from scnet.errors import UserError
+from scnet.settings import parse
+
+
+@dataclass(frozen=True)
+class _Multiples:
+    times: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class _Preset:
+    space: dict[str, list[Any] | _Multiples]
+    guesses: list[dict[str, Any]] = field(default_factory=list)
+    changes: int = 3
+
+    def __post_init__(self) -> None:
+        if self.changes < 1 or not self.space:
+            raise UserError("a search needs a setting under `space`, and `changes` of 1 or more.")
+
+
+@dataclass(frozen=True)
+class Space:
+    base: Layers  # a trial with no changes
+    choices: dict[str, list[Any]]
+    guesses: list[dict[str, Any]]
+    changes: int  # how many settings a new trial changes in the trial that it comes from
+
+    def layers(self, settings: Mapping[str, Any]) -> Layers:
+        return self.base.then(settings, "a trial")
+
+    def values(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        layers = self.layers(settings)
+        return {key: layers.value(key) for key in self.choices}
+
+
+def read_space(values: Mapping[str, Any], where: str, base: Layers) -> Space:
+    """Each choice and guess is tried on `base` here, so a bad one fails before any training."""
+    preset = parse(_Preset, values, where)
+    try:
+        choices = {key: _choices(base, key, given) for key, given in preset.space.items()}
+        guesses = [base.absolute(guess) for guess in preset.guesses]
+        for guess in guesses:
+            base.then(guess, "guesses")
+    except UserError as error:
+        raise UserError(f"{where}: {error}") from None
+    return Space(base, choices, guesses, preset.changes)
+
+
+def _choices(base: Layers, key: str, given: list[Any] | _Multiples) -> list[Any]:
+    """The distinct choices, of which the base's own value is always one."""
+    if isinstance(given, _Multiples):
+        given = [base.times(key, factor) for factor in given.times]
+    choices = [base.value(key)]
+    for choice in given:
+        value = base.then({key: choice}, "space").value(key)
+        if value not in choices:
+            choices.append(value)
+    return choices

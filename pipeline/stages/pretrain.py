@@ -1,0 +1,19 @@
+"""Train the backbone as a classifier."""
+
+from pipeline.plan import make_plan
+from pipeline.project import Project
+from scnet.files import write_json
+from scnet.progress import say
+
+
+def run(project: Project) -> None:
+    plan = make_plan(project)
+    if plan.pretrain_data.is_none:
+        write_json(project.backbone / "off.json", {"pretraining": False})
+        say("Pretraining is off, so the detector starts from scratch.")
+        return
+    from pipeline.tracked import train_tracked  # takes seconds to import
+
+    dataset = project.pretrain_dataset
+    train_tracked(project, "pretrain", plan.pretrain, dataset, None, project.backbone)
+    say(f"Wrote the backbone to {project.backbone}")

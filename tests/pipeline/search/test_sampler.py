@@ -1,0 +1,75 @@
+import pytest
+
+from pipeline.layers import Layers
+from pipeline.presets import load_preset
+from pipeline.search.sampler import propose
+from pipeline.search.space import read_space
+from pipeline.search.trials import Trial
+from scnet.errors import UserError
+
+BASE = Layers("sc-nano").then({"size": 256}, "")
+
+
+def search(space, count, outcome):
+    """Trials whose (latency, AP) is `outcome` of their searched values."""
+    trials = []
+    while len(trials) < count and (settings := propose(space, trials)) is not None:
+        values = space.values(settings)
+        latency_ms, ap = outcome(values)
+        name = str(len(trials))
+        trials.append(Trial(name, settings, values, "complete", ap, latency_ms=latency_ms))
+    return trials
+
+
+def test_guesses_come_first_and_then_every_point_once():
+    preset = {
+        "space": {"size": {"times": [0.5]}, "flip": [False], "model.blocks.2": [[3, 1, 1, 2]]},
+        "guesses": [{}, {"size": {"times": 0.5}}, {"model": "sc-nano"}],
+    }
+    trials = search(read_space(preset, "", BASE), 20, lambda values: (values["size"], 0.5))
+    assert [trial.settings for trial in trials[:2]] == [{}, {"size": 128}]
+    assert len(trials) == len({str(trial.values) for trial in trials}) == 2 * 2 * 2
+
+
+def test_the_search_finds_a_combination_that_chance_would_miss():
+    keys = ("hue", "saturation", "value", "rgb_shift", "admix", "scale")
+    preset = {"space": {key: [0, 0.1, 1] for key in keys}, "changes": 2}  # 4,096 points
+    space = read_space(preset, "", BASE)
+    trials = search(space, 60, lambda values: (1.0, sum(values.values()) / len(keys)))
+    assert max(trial.ap for trial in trials) == 1
+
+
+def test_while_nothing_fits_the_budget_it_works_from_the_fastest_candidate():
+    space = read_space({"space": {"flip": [False]}}, "", BASE)
+    trials = [
+        Trial("t", settings, space.values(settings), "over budget", latency_ms=latency_ms)
+        for settings, latency_ms in [({}, 9.0), ({"size": 64}, 3.0)]
+    ]
+    assert propose(space, trials) == {"size": 64, "flip": False}
+
+
+@pytest.mark.parametrize(("preset", "model"), [("default", "sc-nano"), ("blocks", "sc-59")])
+def test_every_choice_of_a_preset_gives_another_run(preset, model):
+    base = Layers(model).then({"size": 608}, "")
+    space = read_space(load_preset("search", preset), "", base)
+    changes = [{key: choice} for key, choices in space.choices.items() for choice in choices[1:]]
+    assert {key for change in changes for key in change} == set(space.choices)
+    assert all(space.values(change).items() >= change.items() for change in changes)
+    runs = {(layers.spec, layers.recipe) for layers in map(space.layers, [{}, *changes])}
+    assert len(runs) == len(changes) + 1
+
+
+@pytest.mark.parametrize(
+    ("preset", "message"),
+    [
+        ({"space": {"flipp": [True]}}, "Did you mean 'flip'"),
+        ({"space": {"model.blocks.2": [[2, 2, 1]]}}, "falling depths"),
+        ({"space": {"model.blocks.7": [[]]}}, "unknown setting"),
+        ({"space": {"flip": {"times": [2]}}}, "needs a number"),
+        ({"space": {"flip": [False]}, "guesses": [{"model": "sc-60"}]}, "no model named"),
+        ({"space": {}}, "needs a setting"),
+    ],
+)
+def test_a_bad_preset_is_refused_with_its_file(preset, message):
+    with pytest.raises(UserError, match=f"mine.yaml.*{message}"):
+        read_space(preset, "mine.yaml", BASE)

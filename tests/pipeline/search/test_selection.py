@@ -1,0 +1,28 @@
+from pipeline.search.selection import choose_finalists, halfway_floor
+from pipeline.search.trials import Trial
+
+
+def trial(name, latency_ms, ap, status="complete"):
+    return Trial(name, {}, status=status, ap=ap, halfway_ap=ap / 2, latency_ms=latency_ms)
+
+
+TRIALS = [
+    trial("fast", 1, 0.2),
+    trial("nearly as fast", 1.1, 0.3),
+    trial("middle", 3, 0.4),
+    trial("beaten", 4, 0.35),
+    trial("accurate", 10, 0.6),
+    trial("stopped", 0.5, 0.9, "stopped"),
+]
+
+
+def test_finalists_span_the_frontier_before_any_beaten_trial_joins():
+    names = [chosen.name for chosen in choose_finalists(TRIALS, 9)]
+    assert names == ["accurate", "fast", "middle", "nearly as fast", "beaten"]
+    assert [chosen.name for chosen in choose_finalists(TRIALS, 2)] == names[:2]
+
+
+def test_a_trial_is_held_only_against_those_that_are_no_slower():
+    assert halfway_floor(TRIALS, 1.05) == 0
+    assert halfway_floor(TRIALS, 3) == 0.15
+    assert halfway_floor(TRIALS, 20) == 0.175

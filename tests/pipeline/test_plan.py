@@ -1,0 +1,94 @@
+import pytest
+from ruamel.yaml import YAML
+
+from pipeline.plan import make_plan
+from pipeline.presets import assignments, load_preset
+from pipeline.project import Project
+from pipeline.scaffold import create_project
+from scnet.errors import UserError
+from scnet.model.spec import named
+
+
+@pytest.fixture
+def plan_with(tmp_path):
+    create_project(tmp_path, "demo", None, None)
+
+    def plan(changes):
+        params = YAML().load(tmp_path / "params.yaml")
+        for key, value in changes.items():
+            section, _, last = key.partition(".")
+            (params[section] if last else params)[last or section] = value
+        YAML().dump(params, tmp_path / "params.yaml")
+        return make_plan(Project(tmp_path))
+
+    return plan
+
+
+def test_each_stage_gets_the_recipe_then_the_model_then_its_own_keys(plan_with):
+    plan = plan_with(
+        {"train.recipe": "paper", "model.activation": "relu", "train.lr": 0.5, "finalists.lr": 0.25}
+    )
+    assert (plan.train.spec.norm, plan.train.spec.activation) == ("cmbn", "relu")
+    assert plan.pretrain.spec == plan.train.spec == plan.finalists.spec
+    rates = [layers.recipe.lr for layers in (plan.pretrain, plan.train, plan.search.base)]
+    assert rates == [1e-3, 0.5, 0.5]
+    assert plan.finalists.recipe.lr == 0.25
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"latency_budget": 5}, "Did you mean 'latency_budget_ms'"),
+        ({"latency_budget_ms": 0}, "above 0"),
+        ({"name": "a/b"}, "name may hold"),
+        ({"data.source": "nowhere"}, "data.source.*does not exist"),
+        ({"data.source": "params.yaml"}, "folder or archive"),
+        ({"data.source": "conf/data/none.yaml"}, "names no images"),
+        ({"pretrain.source": "nowhere"}, "pretrain.source.*does not exist"),
+        ({"pretrain.size": 100}, "pretrain: size must be a multiple of 32"),
+        ({"model.name": "sc-nanno"}, "Did you mean 'sc-nano'"),
+        ({"model.neck_block": [3, 2, 2]}, "needs 3 depths"),
+        ({"train.recipe": "papr"}, "Did you mean 'paper'"),
+        ({"train.flipp": False}, "Did you mean 'flip'"),
+        ({"train.epochs": 3}, "epochs or minutes"),
+        ({"train.model": {"width": 2}}, "`model` section"),
+        ({"search.preset": "tabel1"}, "Did you mean 'table1'"),
+        ({"search.trials": -1}, "at least 0"),
+        ({"search.trials": None}, "needs a budget"),
+        ({"search.seeds": 2}, "tables only"),
+        ({"search.trial": {"minuts": 1}}, "search.trial.*Did you mean 'minutes'"),
+        ({"finalists.lr": "high"}, "finalists: lr must be a number"),
+        ({"finalists.size": 64}, "the search chooses"),
+        ({"release.format": "tflite"}, "release.format must be"),
+        ({"release.format": "torch", "release.int8": True}, "int8 needs"),
+        ({"cluster.workers": 0}, "at least 1"),
+    ],
+)
+def test_a_bad_setting_of_any_stage_is_refused(plan_with, changes, message):
+    with pytest.raises(UserError, match=message):
+        plan_with(changes)
+
+
+def test_the_coco_preset_is_the_papers_run(tmp_path):
+    create_project(tmp_path, "coco", None, None)
+    plan = make_plan(Project(tmp_path))
+    train, pretrain = plan.train.recipe, plan.pretrain.recipe
+    assert plan.train.spec == plan.pretrain.spec == named("sc-59")
+    assert (train.size, train.epochs, train.minutes, train.batch) == (608, 300, None, 24)
+    assert (train.optimiser, train.targets) == ("adam", "paper")
+    assert (pretrain.size, pretrain.epochs, pretrain.minutes) == (608, 50, None)
+    assert plan.data.download == "coco"
+    assert plan.pretrain_data.path.name == "imagenet"
+
+
+def test_a_projects_own_preset_comes_before_the_packaged_one(tmp_path):
+    (tmp_path / "conf/recipe").mkdir(parents=True)
+    (tmp_path / "conf/recipe/paper.yaml").write_text("lr: 1e-5\n")
+    assert load_preset("recipe", "paper", tmp_path) == {"lr": 0.00001}
+    assert load_preset("recipe", "baseline", tmp_path)["schedule"] == "step"
+
+
+def test_set_options_are_yaml():
+    assert assignments(["a=[2,1,2]", "b=1e-3", "c=x=y"]) == {"a": [2, 1, 2], "b": 0.001, "c": "x=y"}
+    with pytest.raises(UserError, match="KEY=VALUE"):
+        assignments(["flip"])
