@@ -10,7 +10,7 @@ from scnet.progress import say
 
 COMMANDS = (
     "init", "stage", "prepare", "train", "evaluate", "score", "predict", "export", "bench",
-    "heatmap",
+    "heatmap", "compare", "plot", "table",
 )  # fmt: skip
 
 # The extra that brings each optional package.

@@ -1,0 +1,94 @@
+"""The cells near each object, which both kinds of targets choose from.
+
+N images, A cells an image, C classes, K objects in the batch, W candidate cells an object.
+Shapes depend only on K, and masks stand in for selection, so a GPU is never waited for.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from scnet.model.spec import STRIDES
+
+
+class Objects(NamedTuple):
+    boxes: Tensor  # (K, 4) xyxy
+    labels: Tensor  # (K,)
+    images: Tensor  # (K,) index in the batch
+
+    @classmethod
+    def from_rows(cls, rows: Tensor) -> "Objects":
+        return cls(rows[:, :4], rows[:, 4].long(), rows[:, 5].long())
+
+    @property
+    def centres(self) -> Tensor:
+        return (self.boxes[:, :2] + self.boxes[:, 2:]) / 2
+
+    @property
+    def sizes(self) -> Tensor:
+        return self.boxes[:, 2:] - self.boxes[:, :2]
+
+
+class Targets(NamedTuple):
+    scores: Tensor  # (N, A, C) what each class score should be
+    cells: Tensor  # (K, W) the cells that may train each object's box, as indices into A
+    weights: Tensor  # (K, W) how much each does; a cell trains one box at most
+
+
+class Window(NamedTuple):
+    cells: Tensor  # (K, W) indices into A
+    valid: Tensor  # (K, W) false beyond the map's edge
+    middle: Tensor  # (W,) true for the cell that holds the centre
+
+
+@lru_cache(maxsize=64)
+def _layout(side: int, reach: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Each level's stride, cells a row and first index (3, 3), and a window's steps (W, 2)."""
+    counts = [(side // stride) ** 2 for stride in STRIDES]
+    levels = [(stride, side // stride, sum(counts[:i])) for i, stride in enumerate(STRIDES)]
+    steps = torch.arange(-reach, reach + 1, device=device)
+    return torch.tensor(levels, device=device), torch.cartesian_prod(steps, steps)
+
+
+def window(centres: Tensor, levels: Tensor, side: int, reach: int) -> Window:
+    """The cells within `reach` rows and columns of each centre (K, 2), on its `levels` (K, L)."""
+    table, steps = _layout(side, reach, centres.device)
+    stride, across, first = table[levels][:, :, None].unbind(-1)  # (K, L, 1)
+    last = across[..., None] - 1
+    at = (centres[:, None, None] / stride[..., None]).long().minimum(last) + steps  # (K, L, W, 2)
+    inside = at.clamp(min=0).minimum(last)
+    cells = first + inside[..., 1] * across + inside[..., 0]
+    middle = (steps == 0).all(-1).repeat(levels.shape[1])
+    return Window(cells.flatten(1), (at == inside).all(-1).flatten(1), middle)
+
+
+def winners(objects: Objects, cells: Tensor, merit: Tensor, shape: torch.Size) -> Tensor:
+    """(K, W) true where the object has the highest positive merit of all that want the cell."""
+    slots = (objects.images[:, None] * shape[1] + cells).flatten()
+    flat = merit.flatten()
+    best = flat.new_zeros(shape[0] * shape[1]).scatter_reduce_(0, slots, flat, "amax")
+    claims = torch.arange(1, len(flat) + 1, device=flat.device) * (
+        (flat == best[slots]) & (flat > 0)
+    )
+    last = claims.new_zeros(len(best)).scatter_reduce_(0, slots, claims, "amax")  # breaks ties
+    return ((claims == last[slots]) & (claims > 0)).view_as(merit)
+
+
+def score_map(objects: Objects, cells: Tensor, values: Tensor, shape: torch.Size) -> Tensor:
+    """(N, A, C) with `values` (K, W) at each object's cells and class. Overlaps take the maximum."""
+    slots = (objects.images[:, None] * shape[1] + cells) * shape[2] + objects.labels[:, None]
+    scores = values.new_zeros(shape.numel())
+    return scores.scatter_reduce_(0, slots.flatten(), values.flatten(), "amax").view(shape)
+
+
+def ignored_cells(regions: Objects, grid: Tensor, shape: torch.Size) -> Tensor:
+    """(N, A, C) true where a cell of `grid` (A, 3) touches a region to ignore of that class."""
+    x, y, stride = grid.T.contiguous()
+    left, top, right, bottom = regions.boxes.T[..., None]
+    x, y = x * stride, y * stride
+    touched = (x < right) & (x + stride > left) & (y < bottom) & (y + stride > top)  # (K, A)
+    counts = grid.new_zeros(shape[0] * shape[2], shape[1])
+    counts.index_add_(0, regions.images * shape[2] + regions.labels, touched.float())
+    return counts.view(shape[0], shape[2], shape[1]).transpose(1, 2) > 0

@@ -1,0 +1,53 @@
+"""What the device can do: its fastest safe precision, its memory, and its loader processes."""
+
+import math
+import os
+from copy import deepcopy
+
+import psutil
+import torch
+from torch import Tensor, nn
+
+_PROBE = 64  # px
+_OVERHEAD = 1.6  # gradients of maps, the loss and the allocator's slack, over the saved maps
+_USABLE = 0.7  # of the device's memory
+
+
+def compute_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
+    """bfloat16 where the hardware has it. It needs no loss scaling, unlike float16."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native and precision == "auto" else torch.float32
+
+
+def to_input(images: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor:
+    """(N, H, W, 3) uint8 to the network's channels-last (N, 3, H, W) in 0..1, on `device`."""
+    return images.to(device, non_blocking=True).to(dtype).div_(255).permute(0, 3, 1, 2)
+
+
+def loader_processes(device: torch.device) -> int:
+    """None on a CPU, whose cores are better spent on convolutions."""
+    if device.type == "cpu":
+        return 0
+    return max(1, min(12, len(os.sched_getaffinity(0)) // torch.cuda.device_count() - 1))
+
+
+def images_that_fit(network: nn.Module, side: int, device: torch.device, dtype: torch.dtype) -> int:
+    """How many images of `side` one backward pass can hold, from what a tiny one saves."""
+    saved: dict[int, int] = {}
+
+    def count(tensor: Tensor) -> Tensor:
+        if tensor.ndim == 4 and tensor.grad_fn is not None and len(tensor) == 2:
+            saved[tensor.data_ptr()] = tensor[0].numel() * dtype.itemsize
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
+        deepcopy(network).train()(torch.zeros(2, 3, _PROBE, _PROBE, device=device))
+    if device.type == "cuda":
+        memory = torch.cuda.get_device_properties(device).total_memory
+    else:
+        memory = psutil.virtual_memory().total
+    per_image = _OVERHEAD * sum(saved.values()) * (side / _PROBE) ** 2
+    return max(1, math.floor(_USABLE * memory / per_image))

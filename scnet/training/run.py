@@ -1,0 +1,109 @@
+"""A training run as a value, and the one function that carries it out."""
+
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import torch
+
+from scnet.data.shards import Dataset
+from scnet.errors import UserError
+from scnet.files import check_replaceable, digest, staged_folder, write_json
+from scnet.model.card import CARD, ModelCard, read_card
+from scnet.model.inherit import inherit
+from scnet.model.network import Network
+from scnet.model.spec import ModelSpec
+from scnet.model.weights import WEIGHTS, load_any, new_network, save_model
+from scnet.progress import say
+from scnet.training import clock
+from scnet.training.defaults import extent_of
+from scnet.training.device import compute_dtype
+from scnet.training.loop import Event, Observer, fit
+from scnet.training.optimiser import Optimiser
+from scnet.training.recipe import Recipe
+from scnet.training.state import State
+from scnet.training.tasks import Classification, Detection
+from scnet.training.team import Team
+
+__all__ = ["Event", "Run", "train"]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A prepared dataset, what to train on it and how, and a model folder to start from."""
+
+    dataset: Path
+    spec: ModelSpec
+    recipe: Recipe
+    start: Path | None = None
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with anything that changes the result, and not with where files lie."""
+        recipe = replace(self.recipe, checkpoint_seconds=0, compile=False)
+        weights = b""
+        if self.start and read_card(self.start).runtime == "torch":
+            weights = (self.start / WEIGHTS).read_bytes()
+        return digest(Dataset(self.dataset).fingerprint, asdict(self.spec), asdict(recipe), weights)
+
+
+def train(run: Run, out: Path, state: Path, observe: Observer | None = None) -> dict[str, float]:
+    """Train a detector, or pretrain the backbone if the dataset is class folders.
+
+    The best validated weights go to the model folder `out`, and their metrics are returned.
+    Checkpoints go to the folder `state`, and a run goes on from the one that it finds there.
+    With a torch.distributed group, call this on every worker.
+    """
+    started, team, dataset, recipe = clock.now(), Team(), Dataset(run.dataset), run.recipe
+    check_replaceable(out, CARD)
+    extent = extent_of(recipe, dataset)
+    if extent.batch < team.size:
+        raise UserError(f"A batch of {extent.batch} cannot feed {team.size} workers. Raise batch.")
+    detects = dataset.kind == "detection"
+    card = ModelCard(
+        _portable(run.spec), dataset.classes, dataset.category_ids, extent.size, nms=recipe.nms,
+        nms_iou=recipe.nms_iou, kind="detection" if detects else "classification",
+    )  # fmt: skip
+    task = (Detection if detects else Classification)(dataset, card, recipe, extent)
+    network = _first_weights(run, card)
+    network.to(team.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    torch.backends.cudnn.benchmark = True
+    live = State(network, Optimiser(network, recipe, compute_dtype(team.device, recipe.precision)))
+    if live.restore(state) and team.leads:
+        say(f"Resuming from step {live.position.step}")
+    observe = observe or (lambda event: None)
+    fit(live, task, recipe, extent, team, folder=state, started=started, observe=observe)
+
+    position = live.position
+    assert position.best is not None
+    metrics = position.best.metrics | {
+        "steps": position.step,
+        "images": position.step * extent.batch,
+        "seconds": round(position.seconds, 2),
+    }
+    if team.leads:
+        network.load_state_dict(live.best_weights)
+        with staged_folder(out) as folder:
+            save_model(folder, network, position.best)
+            write_json(folder / "metrics.json", metrics)
+    return metrics
+
+
+def _portable(spec: ModelSpec) -> ModelSpec:
+    """With a timm backbone named by its architecture, so that the model needs no folder or hub."""
+    if not spec.backbone:
+        return spec
+    from scnet.model.timm_backbone import architecture
+
+    return replace(spec, backbone=architecture(spec.backbone))
+
+
+def _first_weights(run: Run, card: ModelCard) -> Network:
+    parent, parent_card = load_any(run.start) if run.start else (None, None)
+    torch.manual_seed(run.recipe.seed)
+    network = new_network(card)
+    if card.spec.backbone and not (parent and parent.spec.backbone == card.spec.backbone):
+        network.backbone.load_pretrained(run.spec.backbone)  # type: ignore[operator]
+    if parent and parent_card and not inherit(network, card.classes, parent, parent_card.classes):
+        raise UserError(f"{run.start} has no layer in common with the model to train.")
+    return network

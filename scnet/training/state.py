@@ -1,0 +1,82 @@
+"""All that a run needs to go on exactly where it stopped, and its checkpoint file."""
+
+import json
+import os
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from scnet.errors import UserError
+from scnet.files import check_format, staged_file
+from scnet.model.card import ModelCard
+from scnet.model.network import Network
+from scnet.settings import parse
+from scnet.training.optimiser import Optimiser
+
+FORMAT_VERSION = 1
+CHECKPOINT = "checkpoint.safetensors"
+
+
+@dataclass
+class Position:
+    """How far the run is."""
+
+    step: int = 0
+    progress: float = 0.0  # from 0 to 1
+    seconds: float = 0.0
+    validations: int = 0
+    validation_seconds: float = 0.0  # of the latest one
+    best: ModelCard | None = None
+
+
+@dataclass
+class State:
+    network: Network
+    optimiser: Optimiser
+    position: Position = field(default_factory=Position)
+    best_weights: dict[str, Tensor] = field(default_factory=dict)
+
+    def keep_as_best(self, card: ModelCard) -> None:
+        self.position.best = card
+        self.best_weights = {
+            name: value.to("cpu", copy=True) for name, value in self.network.state_dict().items()
+        }
+
+    def save(self, folder: Path) -> None:
+        """Replace the folder's checkpoint, whole or not at all."""
+        groups = {**self._live(), "best": self.best_weights}
+        tensors = {
+            f"{group}/{name}": value.cpu().contiguous()
+            for group, values in groups.items()
+            for name, value in values.items()
+        }
+        header = {"format_version": FORMAT_VERSION, "position": asdict(self.position)}
+        with staged_file(folder / CHECKPOINT) as staging, staging.open("wb") as file:
+            file.write(save(tensors, {"scnet": json.dumps(header)}))
+            file.flush()
+            os.fsync(file.fileno())
+
+    def restore(self, folder: Path) -> bool:
+        """Load the folder's checkpoint, if it has one."""
+        path = folder / CHECKPOINT
+        if not path.is_file():
+            return False
+        try:
+            with safe_open(path, "pt") as file:
+                header = json.loads((file.metadata() or {}).get("scnet", "{}"))
+                check_format(header.get("format_version"), FORMAT_VERSION, path)
+                self.position = parse(Position, header["position"], str(path))
+                for group, values in self._live().items():
+                    for name, value in values.items():
+                        value.copy_(file.get_tensor(f"{group}/{name}"))
+                names = self.network.state_dict() if self.position.best else ()
+                self.best_weights = {name: file.get_tensor(f"best/{name}") for name in names}
+        except SafetensorError as error:
+            raise UserError(f"{path} is damaged ({error}). Delete it to start again.") from None
+        return True
+
+    def _live(self) -> dict[str, dict[str, Tensor]]:
+        return {"network": self.network.state_dict(), "optimiser": self.optimiser.state}

@@ -1,0 +1,78 @@
+"""One optimiser step: mixed precision, gradient accumulation, CmBN and DDP."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+from torch import Tensor, nn
+
+from scnet.data.loader import Batch
+from scnet.model.cmbn import CmBN
+from scnet.model.network import Network
+from scnet.training.device import to_input
+from scnet.training.optimiser import Optimiser
+from scnet.training.recipe import Recipe
+from scnet.training.schedule import dropblock_size, learning_rate
+from scnet.training.tasks import Task
+from scnet.training.team import Team
+
+
+class _Forward(nn.Module):
+    """The task's forward pass as a module, which is what DDP and the compiler wrap."""
+
+    def __init__(self, network: Network, task: Task) -> None:
+        super().__init__()
+        self.network, self.task = network, task
+
+    def forward(self, images: Tensor) -> object:
+        return self.task.forward(self.network, images)
+
+
+class Stepper:
+    def __init__(
+        self, network: Network, optimiser: Optimiser, task: Task, recipe: Recipe, team: Team
+    ) -> None:
+        self.network, self.optimiser, self.task = network.train(), optimiser, task
+        self.recipe, self.team, self.dtype = recipe, team, optimiser.dtype
+        self.weights = list(network.parameters())
+        self.gathering = [module for module in network.modules() if isinstance(module, CmBN)]
+        # A timm network can hold layers beyond the last map that we take.
+        self.forward = team.wrap(_Forward(network, task), some_unused=bool(network.spec.backbone))
+        if recipe.compile:
+            self.forward.compile(dynamic=False)
+
+    def __call__(self, batches: Sequence[Batch], step: int, progress: float) -> Tensor:
+        """Learn from this worker's mini-batches. Returns its loss, still on the device."""
+        if self.recipe.dropblock:
+            torch.manual_seed(hash((self.recipe.seed, step, self.team.rank)))
+            self.network.dropblock.rate = self.recipe.dropblock
+            self.network.dropblock.size = dropblock_size(progress)
+        # The whole batch's count, so that the gradient is the same however the batch is split.
+        (objects,) = self.team.total(sum(len(batch.objects) for batch in batches))
+        scale = self.team.size / max(objects, 1)
+        for norm in self.gathering if len(batches) > 1 else ():
+            norm.begin_step()
+        losses = []
+        for batch in batches:
+            with nullcontext() if batch is batches[-1] else self._no_sync():
+                loss = scale * self._loss(batch)
+                loss.backward()
+            losses.append(loss.detach())
+        for norm in self.gathering:
+            norm.end_step()
+        self.optimiser.step(learning_rate(self.recipe, progress))
+        for weight in self.weights:
+            weight.grad = None
+        return torch.stack(losses).sum()
+
+    def _loss(self, batch: Batch) -> Tensor:
+        device = self.team.device
+        with torch.autocast(device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
+            output = self.forward(to_input(batch.images, device, self.dtype))
+        objects, ignored = (rows.to(device, non_blocking=True) for rows in batch[1:])
+        return self.task.loss(output, objects, ignored)
+
+    def _no_sync(self) -> AbstractContextManager[None]:
+        if isinstance(self.forward, nn.parallel.DistributedDataParallel):
+            return self.forward.no_sync()
+        return nullcontext()
