@@ -1,0 +1,43 @@
+from dataclasses import replace
+
+import torch
+
+import scnet
+from scnet.model.inherit import inherit
+from scnet.model.spec import MODELS
+
+SPEC = replace(MODELS["sc-32"], width=0.25)
+
+
+def trained(spec, classes):
+    torch.manual_seed(0)
+    network = scnet.build(spec, classes)
+    for _ in range(20):
+        network(torch.rand(4, 3, 64, 64))
+    return network.eval()
+
+
+def test_a_wider_child_computes_what_its_parent_did():
+    parent, child = trained(SPEC, 2), scnet.build(replace(SPEC, width=0.5), 2).eval()
+    inherit(child, "ab", parent, "ab")
+    x = torch.rand(1, 3, 64, 64)
+    torch.testing.assert_close(child(x), parent(x), atol=1e-4, rtol=1e-4)
+
+
+def test_the_head_keeps_the_rows_of_classes_with_the_same_name():
+    parent, child = trained(SPEC, 3), scnet.build(SPEC, 3).eval()
+    fresh = child.heads[0].predictor.weight[5].clone()
+    inherit(child, ["dog", "new", "cat"], parent, ["cat", "gone", "dog"])
+    x = torch.rand(1, 3, 64, 64)
+    torch.testing.assert_close(child(x)[0][:, [0, 3, 4, 6]], parent(x)[0][:, [0, 3, 6, 4]])
+    assert torch.equal(child.heads[0].predictor.weight[5], fresh)
+
+
+def test_a_shallower_and_narrower_block_takes_a_slice():
+    parent = trained(SPEC, 1)
+    child = scnet.build(replace(SPEC, width=0.125, blocks=((2, 1, 1),) * 5), 1)
+    inherit(child, "a", parent, "a")
+    ours, theirs = (n.backbone.stages[4].block.branches.merged[0].t0 for n in (child, parent))
+    width = len(ours.conv.weight)
+    assert torch.equal(ours.conv.weight, theirs.conv.weight[:width, :width])
+    assert torch.equal(ours.norm.running_var, theirs.norm.running_var[:width])
