@@ -85,7 +85,7 @@ class Split:
     def __reduce__(self) -> tuple[type["Split"], tuple[Path, str, bool]]:
         return Split, (self.root, self.name, self.labelled)
 
-    def file_bytes(self, index: int) -> bytes:
+    def data(self, index: int) -> bytes:
         """The source's image file, unchanged."""
         shard, offset, length = self._places[index].tolist()
         if shard not in self._shards:
@@ -94,7 +94,7 @@ class Split:
 
     def image(self, index: int, longest: int | None = None) -> Pixels:
         """Upright RGB (H, W, 3). With `longest` it may be smaller than `sizes` says."""
-        return decode(self.file_bytes(index), longest)
+        return decode(self.data(index), longest)
 
     def file_name(self, index: int) -> str:
         """The image's path inside its source."""
@@ -132,7 +132,7 @@ class Dataset:
         if not is_prepared(self.path):
             raise UserError(f"{path} is not a prepared dataset: it has no {MANIFEST}.")
         manifest = read_json(self.path / MANIFEST)
-        check_format(manifest.get("format"), FORMAT, self.path / MANIFEST)
+        check_format(manifest.get("format_version"), FORMAT, self.path / MANIFEST)
         self.kind: str = manifest["kind"]
         self.classes: tuple[str, ...] = tuple(manifest["classes"])
         self.category_ids: tuple[int, ...] = tuple(manifest["category_ids"])

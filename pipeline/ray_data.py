@@ -1,0 +1,49 @@
+"""Preparation that packs a large dataset on Ray Data, and a small one without waiting for Ray."""
+
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from scnet.data.packing import Job, Packed, map_in_threads
+from scnet.data.prepare import prepare
+from scnet.data.shards import Dataset
+
+# Below both of these, threads finish before Ray would have paid for its start.
+LARGE_IMAGES = 50_000
+LARGE_BYTES = 4 << 30
+
+
+def prepare_dataset(
+    source: Path, out: Path, *, layout: str | None = None, use_ray: bool | None = None
+) -> Dataset:
+    """Prepare `source` into `out`. The result is the same with Ray and without."""
+
+    def mapper(function: Callable[[Job], Packed], jobs: Sequence[Job]) -> Iterator[Packed]:
+        on_ray = _is_large(jobs) if use_ray is None else use_ray
+        return (map_on_ray if on_ray else map_in_threads)(function, jobs)
+
+    return prepare(source, out, layout=layout, mapper=mapper)
+
+
+def _is_large(jobs: Sequence[Job]) -> bool:
+    sizes = [blob.size for job in jobs for blob in job.blobs]
+    return len(sizes) >= LARGE_IMAGES or sum(sizes) >= LARGE_BYTES
+
+
+def map_on_ray(function: Callable[[Job], Packed], jobs: Sequence[Job]) -> Iterator[Packed]:
+    """One Ray Data task a shard. Workers read the source and write the shard themselves."""
+    import ray.data
+
+    from pipeline.cluster import connected
+
+    # Jobs and results are opaque to Ray Data, and pass only between this process and its workers.
+    def run(row: dict[str, bytes]) -> dict[str, bytes]:
+        return {"packed": pickle.dumps(function(pickle.loads(row["job"])))}
+
+    with connected():
+        context = ray.data.DataContext.get_current()
+        context.enable_progress_bars = context.print_on_execution_start = False
+        rows = [{"job": pickle.dumps(job)} for job in jobs]
+        results = ray.data.from_items(rows, override_num_blocks=len(rows)).map(run)
+        for batch in results.iter_batches(batch_size=None, batch_format="pyarrow"):
+            yield from map(pickle.loads, batch["packed"].to_pylist())

@@ -1,0 +1,132 @@
+"""What every reader produces: the source's images and labels as written, not yet checked."""
+
+import math
+import re
+import unicodedata
+from array import array
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scnet.data import limits
+from scnet.data.repairs import Repair, Repairs
+from scnet.errors import UserError
+
+DETECTION, CLASSIFICATION = "detection", "classification"
+
+# The columns of a box row. AREA is 0 where the source gives none.
+IMAGE, X1, Y1, X2, Y2, LABEL, CROWD, AREA = range(8)
+CORNERS = slice(X1, Y2 + 1)
+
+Corners = tuple[float, float, float, float]
+
+
+@dataclass(slots=True)
+class Sample:
+    """One image. `split` is None where the source does not say."""
+
+    name: str
+    split: str | None
+    source_id: int | str | None = None
+    declared: tuple[float, float] | None = None  # the width and height that its labels state
+    label: int = -1  # the class of a classification image
+    box_count: int = 0
+
+
+@dataclass
+class Listing:
+    """Box rows are xyxy: in pixels, or in fractions of the upright image if `relative`."""
+
+    kind: str = DETECTION
+    relative: bool = False
+    samples: list[Sample] = field(default_factory=list)
+    rows: "array[float]" = field(default_factory=lambda: array("d"))
+    classes: dict[str, int] = field(default_factory=dict)  # name -> index
+    category_ids: list[int | str | None] = field(default_factory=list)
+    unlabelled: set[str] = field(default_factory=set)  # splits that come with no labels
+    repairs: Repairs = field(default_factory=Repairs)
+
+    def add_class(self, name: str, source_id: int | str | None, file: str) -> int:
+        """The index of the class `name`. The first id given for a name is the one that stays."""
+        name = class_name(name)
+        if name not in self.classes:
+            self.classes[name] = len(self.classes)
+            self.category_ids.append(source_id)
+        elif (kept := self.category_ids[self.classes[name]]) != source_id:
+            self.repairs.add(Repair.CATEGORY_ID, file, f"{name!r} has id {source_id}, now {kept}")
+        return self.classes[name]
+
+    def sort_classes(self) -> None:
+        """Put classes in name order, for layouts that give them no order of their own."""
+        names = sorted(self.classes)
+        places = np.argsort([self.classes[name] for name in names])
+        rows = self.box_rows()
+        rows[:, LABEL] = places[rows[:, LABEL].astype(np.int64)]
+        self.classes = {name: index for index, name in enumerate(names)}
+
+    def box_rows(self) -> NDArray[np.float64]:
+        """A (K, 8) view of the boxes."""
+        return np.frombuffer(self.rows, np.float64).reshape(-1, AREA + 1)
+
+    def add_image(self, sample: Sample) -> int:
+        self.samples.append(sample)
+        return len(self.samples) - 1
+
+    def add_box(
+        self, image: int, corners: Corners, label: int, crowd: bool = False, area: float = 0
+    ) -> None:
+        sample = self.samples[image]
+        sample.box_count += 1
+        if sample.box_count > limits.BOXES_PER_IMAGE:
+            raise too_many_boxes(sample.name)
+        self.rows.extend((image, *corners, label, crowd, area))
+
+
+def too_many_boxes(image: str) -> UserError:
+    return UserError(f"{image} has more than the limit of {limits.BOXES_PER_IMAGE:,} boxes.")
+
+
+def class_name(written: str) -> str:
+    return unicodedata.normalize("NFC", written.strip())
+
+
+def number(value: object) -> float:
+    """A finite number, however a tool wrote it. Raises ValueError with the cause."""
+    try:
+        if (
+            isinstance(value, str)
+            and "," in value
+            and not re.fullmatch(r"[1-9]\d{0,2},\d{3}", value)
+        ):
+            value = value.replace(",", ".")  # a decimal comma, unless it could mark thousands
+        result = float(value)  # type: ignore[arg-type]
+    except (TypeError, ValueError, OverflowError):
+        result = math.nan
+    if not math.isfinite(result):
+        raise ValueError(f"{value!r:.40} is not a finite number")
+    return result
+
+
+def flag(value: object) -> bool:
+    """A yes or no, written as a number or a word. Raises ValueError if it is neither."""
+    if not isinstance(value, str):
+        return bool(value)
+    word = value.strip().lower()
+    if word in ("", "false", "no", "none", "unspecified"):
+        return False
+    return word in ("true", "yes") or number(word) != 0
+
+
+def declared_size(width: object, height: object) -> tuple[float, float] | None:
+    """The size that a label file states, or None if it is absent, zero or no number."""
+    try:
+        size = number(width), number(height)
+    except ValueError:
+        return None
+    return size if min(size) > 0 else None
+
+
+def bounds(points: list[float]) -> Corners:
+    """The xyxy box around [x, y, x, y, ...]."""
+    return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])

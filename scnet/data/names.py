@@ -1,0 +1,56 @@
+"""What a path inside a dataset says: its parts, and the split that it belongs to.
+
+These work on plain strings with forward slashes, because they run several times for each of a
+million files.
+"""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+TRAIN, VAL, TEST = "train", "val", "test"
+SPLITS = (TRAIN, VAL, TEST)
+
+_SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training", "trainval", "trainset"), TRAIN),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "valset", "minival", "eval"), VAL),
+    **dict.fromkeys(("test", "testing", "testset"), TEST),
+}
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+
+
+def base(name: str) -> str:
+    return name.rpartition("/")[2]
+
+
+def folder_of(name: str) -> str:
+    return name.rpartition("/")[0]
+
+
+def stem(name: str) -> str:
+    return base(name).rsplit(".", 1)[0]
+
+
+def suffix(name: str) -> str:
+    """The ending, with its dot, in lower case."""
+    _, dot, ending = base(name).rpartition(".")
+    return f".{ending.lower()}" if dot else ""
+
+
+def fold(text: str) -> str:
+    """One spelling for names that Windows or macOS treat as the same."""
+    return unicodedata.normalize("NFC", text).casefold()
+
+
+@lru_cache(maxsize=4096)
+def split_named(path: str, whole: bool = False) -> str | None:
+    """The split that the innermost telling part of `path` names, as in `instances_val2017`.
+
+    With `whole`, a part counts only if it has no other word.
+    """
+    for part in reversed(path.split("/")):
+        words = [word.lower() for word in _WORD.findall(part)]
+        named = [_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS]
+        if named and (len(words) == 1 or not whole):
+            return TRAIN if {TRAIN, VAL} <= set(named) else named[-1]
+    return None

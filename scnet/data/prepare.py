@@ -1,0 +1,191 @@
+"""From a dataset as its owner keeps it to a prepared one: read, check, pack and summarise."""
+
+import errno
+import fcntl
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scnet.data import limits
+from scnet.data.boxes import clean_boxes
+from scnet.data.listing import CROWD, DETECTION, IMAGE, Listing
+from scnet.data.names import SPLITS, TEST, TRAIN, VAL
+from scnet.data.packing import Mapper, map_in_threads, pack_images
+from scnet.data.readers.layouts import check_layout, read_source
+from scnet.data.repairs import Repair
+from scnet.data.shards import FORMAT, MANIFEST, Dataset, is_prepared
+from scnet.data.splits import assign_splits
+from scnet.data.summary import SHEET, SUMMARY, repair_lines, write_summary
+from scnet.data.tree import locate, open_tree, walk
+from scnet.data.writing import write_dataset
+from scnet.errors import UserError
+from scnet.files import digest, read_json, staged_folder
+from scnet.progress import say
+
+
+def prepare(
+    source: Path, out: Path, *, layout: str | None = None, mapper: Mapper = map_in_threads
+) -> Dataset:
+    """Prepare `source` into the folder `out`, whole or not at all. The source is only read."""
+    source, out = Path(source), Path(out)
+    check_layout(layout)
+    with _clear_failures(out):
+        _check_apart(locate(source)[0], out)
+        earlier = read_json(out / MANIFEST).get("splits", ()) if is_prepared(out) else ()
+        with staged_folder(out, marker=MANIFEST) as folder:
+            if is_prepared(source):
+                _copy(Dataset(source), folder)
+            else:
+                _build(source, folder, layout, mapper)
+        dataset = Dataset(out)
+        for split in set(earlier) & set(SPLITS):
+            if split not in dataset.splits or dataset.kind != DETECTION:
+                (out / f"{split}.json").unlink(missing_ok=True)
+    _say_repairs(dataset)
+    return dataset
+
+
+def open_dataset(source: Path) -> Dataset:
+    """A prepared dataset as it is. Any other is prepared into the user's cache, once per change."""
+    source = Path(source)
+    if is_prepared(source):
+        return Dataset(source)
+    current = source_fingerprint(source)
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "scnet" / "datasets"
+    home = cache / digest(str(source.resolve()))
+    with _clear_failures(home):
+        home.mkdir(parents=True, exist_ok=True)
+        with (home / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # two runs on one source prepare it once
+            if is_prepared(home / current):
+                dataset = Dataset(home / current)
+                _say_repairs(dataset)
+                return dataset
+            # Keep the version before this one too: a run may still be reading it.
+            versions = [entry for entry in home.iterdir() if entry.is_dir()]
+            for stale in sorted(versions, key=lambda entry: entry.stat().st_mtime)[:-1]:
+                shutil.rmtree(stale)
+            return prepare(source, home / current)
+
+
+def source_fingerprint(source: Path) -> str:
+    """A hash that changes when any label or image does. It reads no file's content.
+
+    The change time is part of it, since copying and unpacking can keep the modification time.
+    """
+    source = Path(source)
+    if is_prepared(source):
+        return Dataset(source).fingerprint
+    with _clear_failures(source):
+        root, chosen = locate(source)
+        files = walk(root) if root.is_dir() else [(root.name, root)]
+        total = hashlib.sha256()
+        for name, entry in files:
+            status = entry.stat()
+            total.update(
+                repr((name, status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode()
+            )
+    return digest(FORMAT, chosen, total.digest())
+
+
+def _build(source: Path, folder: Path, layout: str | None, mapper: Mapper) -> None:
+    scratch = folder / "unpacked"
+    tree = open_tree(source, scratch)
+    layout, listing = read_source(tree, layout)
+    _check_listing(listing, source)
+    names = [sample.name for sample in listing.samples]
+    facts, unreadable, digests = pack_images(names, [tree.files[n] for n in names], folder, mapper)
+    del tree
+    shutil.rmtree(scratch, ignore_errors=True)
+
+    usable = np.array([name not in unreadable for name in names])
+    rows, misfits = clean_boxes(listing, facts, usable)
+    usable[list(misfits)] = False
+    _skip(listing, Repair.UNREADABLE, unreadable)
+    _skip(listing, Repair.MISFIT, {names[index]: why for index, why in misfits.items()})
+    members = assign_splits(listing, rows, facts, usable)
+    _check_boxes(listing, rows, members)
+    write_dataset(folder, listing, rows, facts, members, digests)
+    write_summary(Dataset(folder), layout, listing.repairs)
+
+
+def _copy(dataset: Dataset, folder: Path) -> None:
+    for name in ("shards", "index"):
+        shutil.copytree(dataset.path / name, folder / name, copy_function=shutil.copyfile)
+    truths = [f"{split}.json" for split in dataset.splits if dataset.kind == DETECTION]
+    for name in (*truths, SUMMARY, SHEET, MANIFEST):
+        shutil.copyfile(dataset.path / name, folder / name)
+
+
+def _check_apart(source: Path, out: Path) -> None:
+    if out.resolve().is_relative_to(source.resolve()):
+        raise UserError(f"{out} is inside the dataset {source}, which is never written to.")
+    if source.resolve().is_relative_to(out.resolve()):
+        raise UserError(f"{out} holds the dataset {source}. Name another folder for the output.")
+
+
+def _check_listing(listing: Listing, source: Path) -> None:
+    """Catch what is plain from the labels alone, before the images are packed."""
+    if not listing.samples:
+        missing = [e for e in listing.repairs.entries() if e["kind"] == "no_image"]
+        example = f" For one, {missing[0]['file']}: {missing[0]['reason']}." if missing else ""
+        raise UserError(f"None of the images that the labels name is in {source}.{example}")
+    if listing.kind == DETECTION and not listing.rows and listing.unlabelled != {TEST}:
+        raise UserError(f"The training split has no boxes: the labels in {source} are all empty.")
+
+
+def _skip(listing: Listing, kind: Repair, reasons: dict[str, str]) -> None:
+    """Leave a few bad images out. Many of them mean that the whole copy is at fault."""
+    total = len(listing.samples)
+    if len(reasons) > min(
+        total / 2, max(limits.UNREADABLE_IMAGES, limits.UNREADABLE_SHARE * total)
+    ):
+        cause = "cannot be read" if kind is Repair.UNREADABLE else "do not fit their labels"
+        examples = "".join(f"\n  {name}: {why}" for name, why in list(reasons.items())[:5])
+        raise UserError(
+            f"{len(reasons):,} of {total:,} images {cause}, too many to skip:{examples}"
+        )
+    for name, why in reasons.items():
+        listing.repairs.add(kind, name, why)
+
+
+def _check_boxes(
+    listing: Listing, rows: NDArray[np.float64], members: dict[str, list[int]]
+) -> None:
+    if not members:
+        raise UserError("None of the images can be used.")
+    with_boxes = rows[rows[:, CROWD] == 0, IMAGE]
+    for split, title in ((TRAIN, "training"), (VAL, "validation")):
+        if (
+            listing.kind == DETECTION
+            and split in members
+            and not np.isin(members[split], with_boxes).any()
+        ):
+            example = listing.samples[members[split][0]].name
+            raise UserError(f"The {title} split has no boxes. Check the labels of {example}.")
+
+
+def _say_repairs(dataset: Dataset) -> None:
+    for line in repair_lines(read_json(dataset.path / SUMMARY), dataset.path):
+        say(line)
+
+
+@contextmanager
+def _clear_failures(out: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise UserError(
+                f"There is no space left for {out}. A prepared dataset takes as much as its "
+                "images. Free some, or name another folder, and run again."
+            ) from None
+        raise UserError(
+            f"Cannot prepare {error.filename or out}: {error.strerror or error}."
+        ) from None

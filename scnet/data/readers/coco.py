@@ -1,0 +1,257 @@
+"""COCO JSON: the official layout, Roboflow's, or one file beside a folder of images."""
+
+import json
+import re
+from collections import Counter
+from typing import Any
+
+from scnet.data import limits
+from scnet.data.listing import (
+    Corners,
+    Listing,
+    Sample,
+    bounds,
+    class_name,
+    declared_size,
+    flag,
+    number,
+    too_many_boxes,
+)
+from scnet.data.names import SPLITS, TEST, TRAIN, VAL, base, folder_of, split_named, stem
+from scnet.data.repairs import Repair
+from scnet.data.tree import Tree
+from scnet.errors import UserError
+
+Record = dict[str, Any]
+Id = int | str
+
+_OTHER_TASKS = re.compile(r"(captions|person_keypoints|panoptic|stuff|densepose|lvis)_")
+_OFFICIAL = re.compile(r"(?:instances|image_info)_([a-z-]+)(20\d\d)\.json")
+
+
+def label_files(tree: Tree) -> list[str]:
+    if tree.chosen:
+        return [tree.chosen]
+    names = tree.with_suffix(".json")
+    if any(base(name).startswith("instances_") for name in names):
+        names = _official_choice([n for n in names if not _OTHER_TASKS.match(base(n))])
+    return [name for name in names if _is_coco(tree, name)]
+
+
+def _official_choice(names: list[str]) -> list[str]:
+    """A copy of COCO holds several years and several test lists: take the newest, and test-dev."""
+    official = {name: match for name in names if (match := _OFFICIAL.fullmatch(base(name)))}
+    years = [match[2] for name, match in official.items() if base(name).startswith("instances")]
+    parts = {match[1] for match in official.values()}
+    passed_over = {"unlabeled", "test"} if "test-dev" in parts else {"unlabeled"}
+    return [
+        name
+        for name in names
+        if name not in official
+        or (official[name][2] == max(years, default="") and official[name][1] not in passed_over)
+    ]
+
+
+def _is_coco(tree: Tree, name: str) -> bool:
+    if re.search(r"^instances_|\.coco\.json$", base(name)):
+        return True
+    data = tree.read(name, limits.INDEX_FILE_BYTES)
+    return b'"images"' in data and (b'"annotations"' in data or b'"file_name"' in data)
+
+
+def read(tree: Tree, files: list[str]) -> Listing:
+    listing = Listing()
+    splits = {name: split_named(f"{folder_of(name)}/{stem(name)}") for name in files}
+    if {TRAIN, VAL} <= set(splits.values()):
+        # A file of everything often stays beside the splits that were cut from it.
+        whole = [name for name in files if splits[name] is None or "trainval" in base(name)]
+        if any(splits[name] == TRAIN for name in files if name not in whole):
+            for name in whole:
+                listing.repairs.add(Repair.UNUSED_FILE, name, "the splits have their own files")
+                del splits[name]
+    described: dict[tuple[str, str], str] = {}
+    for name in sorted(splits, key=lambda name: SPLITS.index(splits[name] or TRAIN)):
+        _read_file(tree, name, splits[name], listing, described)
+    return listing
+
+
+def _read_file(
+    tree: Tree,
+    name: str,
+    split: str | None,
+    listing: Listing,
+    described: dict[tuple[str, str], str],
+) -> None:
+    content = _parse(tree, name)
+    annotations = _records(content, "annotations", name)
+    images = _read_images(tree, name, split, _records(content, "images", name), listing, described)
+    labels = _read_categories(name, _records(content, "categories", name), annotations, listing)
+    if split == TEST and not annotations:
+        listing.unlabelled.add(TEST)
+    for position, annotation in enumerate(annotations):
+        try:
+            _read_annotation(name, annotation, images, labels, listing)
+        except ValueError as error:
+            if isinstance(error, UserError):
+                raise
+            raise UserError(f"{name}, annotations[{position}]: {error}.") from None
+
+
+def _parse(tree: Tree, name: str) -> Record:
+    boxes: Counter[object] = Counter()
+
+    def slim(record: Record) -> Record:
+        """Runs during parsing: outlines are most of COCO's bytes, and floods stop early."""
+        if record.get("bbox"):
+            record.pop("segmentation", None)
+            if isinstance(image := record.get("image_id"), (int, float, str)):
+                boxes[image] += 1
+                if boxes[image] > limits.BOXES_PER_IMAGE:
+                    raise too_many_boxes(f"{name}: image {image}")
+        return record
+
+    try:
+        content = json.loads(tree.read(name, limits.INDEX_FILE_BYTES), object_hook=slim)
+    except json.JSONDecodeError as error:
+        raise UserError(f"{name}, line {error.lineno}: not valid JSON ({error.msg}).") from None
+    except UnicodeDecodeError:
+        raise UserError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
+    except RecursionError:
+        raise UserError(f"{name} is nested too deeply to be a COCO file.") from None
+    if not isinstance(content, dict) or "images" not in content:
+        raise UserError(f'{name} is not a COCO file: it has no "images" list.')
+    return content
+
+
+def _records(content: Record, key: str, name: str) -> list[Record]:
+    records = content.get(key) or []
+    if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
+        raise UserError(f'{name}: "{key}" must be a list of objects.')
+    return records
+
+
+def _id(record: Record, key: str) -> Id:
+    """An id, so that 7, 7.0 and "7" are the same one."""
+    value = record.get(key)
+    if type(value) is int:
+        return value
+    if not isinstance(value, (str, float)):
+        raise ValueError(f'"{key}" is missing, or is neither a number nor a string')
+    text = str(value).strip()
+    return int(whole[1]) if (whole := re.fullmatch(r"(-?\d{1,30})(\.0*)?", text)) else text
+
+
+def _ids(records: list[Record], key: str, name: str) -> list[Id]:
+    """The records' own ids, which must be unique."""
+    first: dict[Id, int] = {}
+    for position, record in enumerate(records):
+        try:
+            own = _id(record, "id")
+        except ValueError as error:
+            raise UserError(f"{name}, {key}[{position}]: {error}.") from None
+        if first.setdefault(own, position) != position:
+            raise UserError(
+                f"{name}, {key}[{position}]: the id {own!r} is repeated from {key}[{first[own]}]."
+            )
+    return list(first)
+
+
+def _read_images(
+    tree: Tree,
+    name: str,
+    split: str | None,
+    records: list[Record],
+    listing: Listing,
+    described: dict[tuple[str, str], str],
+) -> dict[Id, int | None]:
+    """Map the file's image ids to places in the listing; None where the image is missing."""
+    places: dict[Id, int | None] = {}
+    own: dict[str, int] = {}
+    for image_id, record in zip(_ids(records, "images", name), records, strict=True):
+        written = record.get("file_name") or record.get("filename") or record.get("coco_url")
+        if not isinstance(written, str):
+            raise UserError(f'{name}: image {image_id!r} has no "file_name".')
+        found = tree.find_image(written, name, split)
+        if found is None:
+            listing.repairs.add(Repair.NO_IMAGE, name, f"{written} is not in the dataset")
+        elif found in own:
+            listing.repairs.add(Repair.REPEATED_IMAGE, found, f"{name} lists it under two ids")
+        elif (other := described.setdefault((split or TRAIN, found), name)) != name:
+            raise UserError(
+                f"{other} and {name} both label {found}. Name the file to use in place of the folder."
+            )
+        else:
+            size = declared_size(record.get("width"), record.get("height"))
+            own[found] = listing.add_image(Sample(found, split, image_id, size))
+        places[image_id] = own[found] if found else None
+    return places
+
+
+def _read_categories(
+    name: str, records: list[Record], annotations: list[Record], listing: Listing
+) -> dict[Id, int]:
+    """Map the file's category ids to the listing's classes."""
+    categories = dict(zip(_ids(records, "categories", name), records, strict=True))
+    labels = {}
+    for own in sorted(categories, key=lambda own: (isinstance(own, str), own)):
+        title = categories[own].get("name")
+        if not isinstance(title, (str, int, float)) or not class_name(str(title)):
+            raise UserError(f'{name}: category {own!r} has no "name".')
+        if _is_parent(categories[own], records) and not _is_used(own, annotations):
+            listing.repairs.add(Repair.PARENT_DROPPED, name, f"{title!r} has no boxes of its own")
+        else:
+            labels[own] = listing.add_class(str(title), own, name)
+    return labels
+
+
+def _is_parent(category: Record, records: list[Record]) -> bool:
+    return category.get("supercategory") in ("none", "", None) and any(
+        other is not category and other.get("supercategory") == category["name"]
+        for other in records
+    )
+
+
+def _is_used(category: Id, annotations: list[Record]) -> bool:
+    key = "category_id"
+    return any(
+        isinstance(a.get(key), (int, float, str)) and _id(a, key) == category for a in annotations
+    )
+
+
+def _read_annotation(
+    name: str, record: Record, images: dict[Id, int | None], labels: dict[Id, int], listing: Listing
+) -> None:
+    image_id, category = _id(record, "image_id"), _id(record, "category_id")
+    if category not in labels:
+        raise ValueError(f'category {category!r} is not among the "categories"')
+    if image_id not in images:
+        listing.repairs.add(Repair.NO_IMAGE, name, f"an annotation of unlisted image {image_id!r}")
+    if (image := images.get(image_id)) is None:
+        return
+    if record.get("bbox"):
+        corners = _corners(record["bbox"])
+    elif points := _outline(record.get("segmentation")):
+        corners = bounds(points)
+        listing.repairs.add(Repair.POLYGON, listing.samples[image].name)
+    else:
+        listing.repairs.add(Repair.NO_BOX, name, f"annotation {record.get('id')!r:.40}")
+        return
+    crowd = flag(record.get("iscrowd")) or flag(record.get("ignore"))
+    listing.add_box(image, corners, labels[category], crowd, number(record.get("area") or 0))
+
+
+def _corners(bbox: object) -> Corners:
+    if not isinstance(bbox, list) or len(bbox) != 4:
+        raise ValueError(f'"bbox" must be [x, y, width, height], not {bbox!r:.60}')
+    x, y, width, height = map(number, bbox)
+    return x, y, x + width, y + height
+
+
+def _outline(segmentation: object) -> list[float]:
+    """All the points of an object's polygons, as [x, y, x, y, ...]."""
+    if not isinstance(segmentation, list):
+        return []
+    polygons = segmentation if all(isinstance(p, list) for p in segmentation) else [segmentation]
+    if any(len(polygon) % 2 for polygon in polygons):
+        raise ValueError("a polygon has an odd number of coordinates")
+    return [number(value) for polygon in polygons for value in polygon]

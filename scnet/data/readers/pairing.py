@@ -1,0 +1,107 @@
+"""Match images with label files of their own, as YOLO, VOC and LabelMe keep them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import lru_cache
+
+from scnet.data.images import SUFFIXES
+from scnet.data.names import fold, folder_of, split_named, stem, suffix
+from scnet.data.repairs import Repair, Repairs
+from scnet.errors import UserError
+
+# Folders that say what kind of file they hold, not which images.
+_NEUTRAL = re.compile(r"(jpe?g|png)?(images?|imgs?)|labels?|annotations?|anns?|annots|xmls?|txts?|")
+
+Member = tuple[str, str | None]  # an image and its split
+
+
+def pair(images: list[str], labels: list[str]) -> dict[str, str]:
+    """Map each image to the label file with its stem, where there is one.
+
+    Namesakes such as train/images/1.jpg and val/images/1.jpg are told apart by their folders.
+    """
+    by_place, by_stem = defaultdict(list), defaultdict(list)
+    for image in images:
+        key = fold(stem(image))
+        by_place[_place(folder_of(image)), key].append(image)
+        by_stem[key].append(image)
+    pairs: dict[str, str] = {}
+    for label in labels:
+        if found := by_place.get((_place(folder_of(label)), fold(_image_stem(label)))):
+            _claim(pairs, found, label)
+    # A folder that mirrors no image folder, like CVAT's obj_train_data, goes by stem alone.
+    mirrored, taken = {folder_of(label) for label in pairs.values()}, set(pairs)
+    for label in labels:
+        if folder_of(label) not in mirrored:
+            namesakes = by_stem.get(fold(_image_stem(label)), ())
+            if found := [i for i in namesakes if i not in taken and _may_share_split(i, label)]:
+                _claim(pairs, found, label)
+    return pairs
+
+
+def members_by_folder(images: list[str], pairs: dict[str, str]) -> list[Member]:
+    """The images of folders where some are labelled, in the splits that the folders name."""
+    labelled = {folder_of(image) for image in pairs}
+    return [
+        (image, split_named(folder_of(image)) or split_named(folder_of(pairs.get(image, ""))))
+        for image in images
+        if folder_of(image) in labelled
+    ]
+
+
+def note_leftovers(
+    images: list[str],
+    labels: Iterable[str],
+    pairs: dict[str, str],
+    members: list[Member],
+    repairs: Repairs,
+) -> None:
+    """Count the images with no label file, and the files that the dataset does not use."""
+    used, paired = {image for image, _ in members}, set(pairs.values())
+    for image in images:
+        if image not in used:
+            repairs.add(Repair.UNUSED_IMAGE, image)
+        elif image not in pairs:
+            repairs.add(Repair.NO_LABEL_FILE, image)
+    for label in labels:
+        if label not in paired:
+            repairs.add(Repair.NO_IMAGE, label)
+
+
+@lru_cache(maxsize=4096)
+def _place(folder: str) -> tuple[str, ...]:
+    return tuple(part for part in fold(folder).split("/") if not _NEUTRAL.fullmatch(part))
+
+
+def _image_stem(label: str) -> str:
+    """Some tools add their ending after the image's own, as in cat.jpg.xml."""
+    name = stem(label)
+    return stem(name) if suffix(name) in SUFFIXES else name
+
+
+def _may_share_split(image: str, label: str) -> bool:
+    return len({split_named(folder_of(image)), split_named(folder_of(label))} - {None}) < 2
+
+
+def _claim(pairs: dict[str, str], images: list[str], label: str) -> None:
+    if len(images) > 1:
+        images = _likeliest(images, label)
+    if len(images) > 1:
+        raise UserError(f"{label} could belong to {images[0]} or {images[1]}. Rename one of them.")
+    if (other := pairs.setdefault(images[0], label)) != label:
+        raise UserError(f"{other} and {label} both label {images[0]}. Remove one of them.")
+
+
+def _likeliest(images: list[str], label: str) -> list[str]:
+    def likeness(image: str) -> tuple[bool, int, bool, bool]:
+        folder, home = folder_of(image), folder_of(label)
+        return (
+            fold(stem(label)).endswith(suffix(image)),
+            len(set(folder.split("/")) & set(home.split("/"))),
+            stem(image) == _image_stem(label),
+            "Segmentation" not in folder,  # VOC's masks have their photographs' names
+        )
+
+    best = max(map(likeness, images))
+    return [image for image in images if likeness(image) == best]

@@ -1,0 +1,152 @@
+"""Pascal VOC: an XML file for each image, with splits in ImageSets or in folder names.
+
+Coordinates are taken as written: pixels count from 0, and `xmax` is the box's far edge. That is
+exact for most labelling tools, and within a pixel for official VOC, which counts from 1.
+"""
+
+import re
+from collections import defaultdict
+from xml.etree.ElementTree import Element
+
+from scnet.data import limits
+from scnet.data.listing import Corners, Listing, Sample, bounds, declared_size, flag
+from scnet.data.names import TEST, TRAIN, VAL, base, fold, folder_of, split_named, stem
+from scnet.data.readers.markup import fault, number_in, parse_xml
+from scnet.data.readers.pairing import Member, members_by_folder, note_leftovers, pair
+from scnet.data.repairs import Repair
+from scnet.data.tree import Tree
+
+_ROOT = re.compile(rb"<(!DOCTYPE\s+)?annotation[\s>/\[]", re.IGNORECASE)
+_IMAGE_SET = re.compile(r"(.*/)?imagesets/(main/)?[^/]+\.txt")
+
+
+def label_files(tree: Tree) -> list[str]:
+    """XML files in folders where one is VOC, so that a broken one is not passed over."""
+    by_folder = defaultdict(list)
+    for name in tree.with_suffix(".xml"):
+        by_folder[folder_of(name)].append(name)
+    files: list[str] = []
+    for names in by_folder.values():
+        if any(_ROOT.search(tree.start(name).replace(b"\0", b"")) for name in names):
+            files += names
+    return files
+
+
+def read(tree: Tree, files: list[str]) -> Listing:
+    listing = Listing()
+    pairs = pair(tree.images, files)
+    _pair_by_filename(tree, files, pairs)
+    members = _image_sets(tree, pairs, listing) or members_by_folder(tree.images, pairs)
+    note_leftovers(tree.images, files, pairs, members, listing.repairs)
+    if not any(split == TEST and image in pairs for image, split in members):
+        listing.unlabelled.add(TEST)
+    for image, split in members:
+        place = listing.add_image(Sample(image, split))
+        if image in pairs and (root := _parse(tree, pairs[image])) is not None:
+            _read_objects(root, pairs[image], place, listing)
+    listing.sort_classes()
+    return listing
+
+
+def _parse(tree: Tree, name: str) -> Element | None:
+    data = tree.read(name)
+    if not data.strip():
+        return None
+    root = parse_xml(data, name)
+    if root.tag != "annotation":
+        raise fault(name, root, f"a VOC file starts with <annotation>, not <{root.tag}>")
+    return root
+
+
+def _pair_by_filename(tree: Tree, files: list[str], pairs: dict[str, str]) -> None:
+    """A label file with no namesake may still name an image that has no labels."""
+    for name in sorted(set(files) - set(pairs.values())):
+        if (root := _parse(tree, name)) is not None and (written := root.findtext("filename")):
+            split = split_named(folder_of(name))
+            image = tree.find_image(written, name, split)
+            if image and split_named(folder_of(image)) in (None, split):
+                pairs.setdefault(image, name)
+
+
+def _image_sets(tree: Tree, pairs: dict[str, str], listing: Listing) -> list[Member]:
+    """The splits that ImageSets/Main lists. Each such folder speaks for the images beside it."""
+    lists: dict[str, list[str]] = defaultdict(list)
+    for name in tree.with_suffix(".txt"):
+        if (match := _IMAGE_SET.fullmatch(fold(name))) and split_named(stem(name), whole=True):
+            lists[match[1] or ""].append(name)
+    members: list[Member] = []
+    for home, names in lists.items():
+        images = _images_by_key(tree, home, pairs)
+        sets = {fold(stem(name)): _listed(tree, name, images, listing) for name in names}
+        splits: dict[str | None, set[str]] = defaultdict(set)
+        for title, listed in sets.items():
+            if title != "trainval":
+                splits[split_named(title)] |= listed
+        splits[TRAIN] |= sets.get("trainval", set()) - splits[VAL]
+        if not splits[TRAIN]:  # only the held-out images are listed
+            splits[TRAIN] = (set(images.values()) & set(pairs)) - splits[VAL] - splits[TEST]
+        members += [(image, split) for split, found in splits.items() for image in sorted(found)]
+    return members
+
+
+def _images_by_key(tree: Tree, home: str, pairs: dict[str, str]) -> dict[str, str]:
+    """The images under `home`, by every ending of their paths that a list might use."""
+    inside = [image for image in tree.images if fold(image).startswith(home)] or tree.images
+    images = {}
+    for image in sorted(inside, key=pairs.__contains__):  # a labelled namesake wins over a mask
+        parts = fold(image).split("/")
+        for ending in ("/".join(parts[start:]) for start in range(len(parts))):
+            images[ending] = images[ending.rpartition(".")[0]] = image
+    return images
+
+
+def _listed(tree: Tree, name: str, images: dict[str, str], listing: Listing) -> set[str]:
+    found = set()
+    for line, text in tree.lines(name, limits.INDEX_FILE_BYTES):
+        key = fold(text).replace("\\", "/")
+        # ImageNet's lists put a number after each name.
+        keys = (key, key.rsplit(maxsplit=1)[0], base(key), stem(key))
+        if image := next((images[key] for key in keys if key in images), None):
+            found.add(image)
+        else:
+            listing.repairs.add(Repair.NO_IMAGE, name, f"line {line}: {text} is not in the dataset")
+    return found
+
+
+def _read_objects(root: Element, name: str, place: int, listing: Listing) -> None:
+    sample = listing.samples[place]
+    sample.declared = declared_size(root.findtext("size/width"), root.findtext("size/height"))
+    if sample.declared is None and root.find("size") is not None:
+        listing.repairs.add(Repair.WRONG_SIZE, name, "its size is 0 or not a number")
+    written = base((root.findtext("filename") or "").strip().replace("\\", "/"))
+    if written and fold(stem(sample.name)) not in (fold(written), fold(stem(written))):
+        listing.repairs.add(Repair.WRONG_NAME, name, f"it names {written}; read as {sample.name}")
+    for element in root.findall("object") + root.findall("objects/object"):
+        title = (element.findtext("name") or "").strip()
+        if _flag_in(name, element, "deleted"):
+            continue
+        if not title:
+            raise fault(name, element, "<object> has no <name>")
+        if (corners := _corners(name, element, listing)) is None:
+            listing.repairs.add(Repair.NO_BOX, name, f"a {title!r} has no <bndbox>")
+        else:
+            label = listing.add_class(title, None, name)
+            listing.add_box(place, corners, label, _flag_in(name, element, "difficult"))
+
+
+def _flag_in(name: str, element: Element, tag: str) -> bool:
+    try:
+        return flag(element.findtext(tag))
+    except ValueError:
+        raise fault(name, element, f"<{tag}> must be 0 or 1") from None
+
+
+def _corners(name: str, element: Element, listing: Listing) -> Corners | None:
+    """The object's own box, never that of one of its <part>s."""
+    if (box := element.find("bndbox")) is not None:
+        x1, y1, x2, y2 = (number_in(name, box, tag) for tag in ("xmin", "ymin", "xmax", "ymax"))
+        return x1, y1, x2, y2
+    if points := element.findall("polygon/pt"):
+        listing.repairs.add(Repair.POLYGON, name)
+        return bounds([number_in(name, point, axis) for point in points for axis in "xy"])
+    return None

@@ -1,0 +1,52 @@
+"""Everything that preparation changes or leaves out, so that none of it happens silently."""
+
+from collections import Counter
+from enum import Enum
+
+
+class Repair(Enum):
+    """A kind of repair. Its value is what the summary calls it."""
+
+    CLIPPED = "boxes clipped to their image"
+    ORDERED = "boxes with swapped corners, put in order"
+    NO_AREA = "boxes with no area, dropped"
+    MERGED = "repeated boxes, merged"
+    POLYGON = "polygons read as their bounds"
+    NO_BOX = "objects with no box, dropped"
+    TURNED = "images labelled before their EXIF rotation, boxes turned"
+    SCALED = "images resized after labelling, boxes scaled"
+    WRONG_SIZE = "images with a wrong declared size, real size used"
+    WRONG_NAME = "labels with a wrong filename, matched by their own name"
+    NO_LABEL_FILE = "images with no label file, kept as background"
+    NO_IMAGE = "labels with no image, skipped"
+    UNUSED_IMAGE = "images in no split or with no labels beside them, skipped"
+    UNREADABLE = "unreadable images, skipped"
+    MISFIT = "images that their labels do not fit, skipped"
+    REPEATED_IMAGE = "images listed twice, read once"
+    LEAKED = "training images also in validation or test, kept out of training"
+    SPLIT_MADE = "images moved to a new validation split"
+    PARENT_DROPPED = "unused parent categories, dropped"
+    CATEGORY_ID = "categories matched by name to another id"
+    NO_NAMES = "classes with no name, called by their number"
+    RENUMBERED = "splits with image ids that are not unique whole numbers, renumbered"
+    UNUSED_FILE = "label files not used"
+
+
+class Repairs:
+    """The repairs made to one dataset."""
+
+    def __init__(self) -> None:
+        self._made: list[tuple[Repair, str, str]] = []
+
+    def add(self, kind: Repair, file: str, detail: str = "") -> None:
+        self._made.append((kind, file, detail))
+
+    def counts(self) -> dict[str, int]:
+        counted = Counter(kind for kind, _, _ in self._made)
+        return {kind.name.lower(): counted[kind] for kind in Repair if kind in counted}
+
+    def entries(self) -> list[dict[str, str]]:
+        return [
+            {"kind": kind.name.lower(), "file": file, "reason": detail or kind.value}
+            for kind, file, detail in self._made
+        ]

@@ -1,0 +1,170 @@
+"""What a person should know about a prepared dataset: as summary.json, as text and as a picture."""
+
+import json
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from scnet.data.listing import DETECTION
+from scnet.data.names import TRAIN, fold
+from scnet.data.repairs import Repair, Repairs
+from scnet.data.shards import FORMAT, Dataset, Split
+from scnet.inference.draw import draw
+
+Summary = dict[str, Any]
+
+SUMMARY = "summary.json"
+SHEET = "samples.jpg"
+
+_USUAL_SIZES = (160, 256, 320, 416, 512, 640, 1024)
+_TINY = 8  # pixels: the finest stride of the detector
+_TILE, _COLUMNS, _TILES = 320, 4, 12
+_MOST_CLASS_LINES = 30
+
+
+def write_summary(dataset: Dataset, layout: str, repairs: Repairs) -> None:
+    splits = {name: _count(dataset, dataset.split(name)) for name in dataset.splits}
+    summary = {
+        "format_version": FORMAT,
+        "kind": dataset.kind,
+        "layout": layout,
+        "classes": dataset.classes,
+        "category_ids": dataset.category_ids,
+        "splits": splits,
+        "warnings": _warnings(dataset, splits),
+        "box_sizes": [found for size in _USUAL_SIZES if (found := box_sizes(dataset, size))],
+        "repair_counts": repairs.counts(),
+        "repairs": repairs.entries(),
+    }
+    # A file name that is not valid Unicode is written with JSON's own escapes.
+    with (dataset.path / SUMMARY).open("w", encoding="utf-8", errors="backslashreplace") as file:
+        json.dump(summary, file, indent=1, ensure_ascii=False)
+    _sample_sheet(dataset).save(dataset.path / SHEET, quality=88)
+
+
+def _count(dataset: Dataset, split: Split) -> Summary:
+    classes = len(dataset.classes)
+    counts: Summary = {"images": len(split), "labelled": split.labelled}
+    if dataset.kind == DETECTION:
+        per_image = np.diff(split.box_starts)
+        owners = np.repeat(np.arange(len(split)), per_image)[~split.crowd]
+        labels = split.labels[~split.crowd]
+        columns = {
+            "images": np.bincount(
+                np.unique(owners * classes + labels) % classes, minlength=classes
+            ),
+            "boxes": np.bincount(labels, minlength=classes),
+        }
+        counts["boxes"] = len(split.boxes)
+        counts["ignored_boxes"] = int(split.crowd.sum())
+        counts["background_images"] = int((per_image == 0).sum())
+    else:
+        columns = {"images": np.bincount(split.labels, minlength=classes)}
+    counts["classes"] = {
+        name: {key: int(column[label]) for key, column in columns.items()}
+        for label, name in enumerate(dataset.classes)
+    }
+    absent = [name for name, found in counts["classes"].items() if not found["images"]]
+    return counts | {"missing_classes": absent if split.labelled else []}
+
+
+def _warnings(dataset: Dataset, splits: dict[str, Summary]) -> list[str]:
+    warnings = (
+        [] if TRAIN in splits else ["There is no training split: this set can only be scored."]
+    )
+    for name, counts in splits.items():
+        if missing := counts["missing_classes"]:
+            more = f" and {len(missing) - 8} more" if len(missing) > 8 else ""
+            warnings.append(f"{name} has no example of {', '.join(map(repr, missing[:8]))}{more}.")
+    spellings = defaultdict(list)
+    for name in dataset.classes:
+        spellings[fold(name)].append(repr(name))
+    twins = [" and ".join(names) for names in spellings.values() if len(names) > 1]
+    return warnings + [f"{names} are separate classes that differ only in case." for names in twins]
+
+
+def box_sizes(dataset: Dataset, size: int) -> Summary | None:
+    """How large the training boxes are once an image's longest side is `size` pixels."""
+    split = dataset.split(dataset.splits[0])
+    if split.crowd.all():
+        return None
+    scales = np.repeat(size / split.sizes.max(axis=1), np.diff(split.box_starts))
+    sides = ((split.boxes[:, 2:] - split.boxes[:, :2]) * scales[:, None])[~split.crowd]
+    lengths = np.sqrt(sides[:, 0] * sides[:, 1])
+    low, median, high = np.percentile(lengths, (5, 50, 95)).round(1).tolist()
+    shares = {
+        "tiny": np.minimum(sides[:, 0], sides[:, 1]) < _TINY,
+        "small": lengths < 32,
+        "medium": (lengths >= 32) & (lengths < 96),
+        "large": lengths >= 96,
+    }
+    rounded = {key: round(float(chosen.mean()), 4) for key, chosen in shares.items()}
+    return {"size": size, "p5": low, "median": median, "p95": high, **rounded}
+
+
+def _sample_sheet(dataset: Dataset) -> Image.Image:
+    """Images from all through the first split, as training will see them."""
+    split = dataset.split(dataset.splits[0])
+    chosen = np.unique(np.linspace(0, len(split) - 1, _TILES).astype(int)).tolist()
+    sheet = Image.new("RGB", (_COLUMNS * _TILE, -(-len(chosen) // _COLUMNS) * _TILE), "#303030")
+    for place, index in enumerate(chosen):
+        scale = (_TILE - 4) / split.sizes[index].max()
+        width, height = np.rint(split.sizes[index] * scale).clip(1).astype(int).tolist()
+        image = np.array(Image.fromarray(split.image(index, _TILE)).resize((width, height)))
+        if dataset.kind == DETECTION:
+            boxes, labels, crowd = split.objects(index)
+            boxes, labels = (boxes[~crowd] * scale).astype(np.float32), labels[~crowd]
+        else:
+            boxes, labels = np.array([[0, 0, width, height]], np.float32), split.labels[[index]]
+        tile = Image.fromarray(draw(image, boxes, labels, dataset.classes))
+        sheet.paste(tile, (place % _COLUMNS * _TILE + 2, place // _COLUMNS * _TILE + 2))
+    return sheet
+
+
+def repair_lines(summary: Summary, folder: Path) -> list[str]:
+    """A count of each kind of repair, with its first file."""
+    first: dict[str, str] = {}
+    for entry in summary["repairs"]:
+        first.setdefault(entry["kind"], entry["file"])
+    lines = [
+        f"{count:>9,}  {Repair[kind.upper()].value}"
+        + (f" ({_printable(first[kind])}{', ...' if count > 1 else ''})" if first[kind] else "")
+        for kind, count in summary["repair_counts"].items()
+    ]
+    return [f"Repairs, each listed in {folder / SUMMARY}:", *lines] if lines else []
+
+
+def describe(dataset: Dataset, summary: Summary, size: int) -> list[str]:
+    """Counts by class and split, box sizes at the training resolution `size`, and warnings."""
+    splits, is_detection = summary["splits"], dataset.kind == DETECTION
+
+    def cell(counts: Summary) -> str:
+        return f"{counts['images']:,}" + (f" / {counts['boxes']:,}" if is_detection else "")
+
+    table = [["images / boxes" if is_detection else "images", *splits]]
+    table.append(["all", *map(cell, splits.values())])
+    for name in dataset.classes[:_MOST_CLASS_LINES]:
+        table.append([_printable(name), *(cell(s["classes"][name]) for s in splits.values())])
+    first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
+    lines = [
+        "   ".join([title.ljust(first), *map(str.rjust, cells, widths)]) for title, *cells in table
+    ]
+    if len(dataset.classes) > _MOST_CLASS_LINES:
+        lines.append(f"... and {len(dataset.classes) - _MOST_CLASS_LINES} more classes")
+    if ignored := sum(counts.get("ignored_boxes", 0) for counts in splits.values()):
+        lines.append(f"{ignored:,} crowd or difficult boxes are ignored in training and scoring.")
+    if sizes := box_sizes(dataset, size):
+        lines.append(
+            f"At {size} px, boxes measure {sizes['p5']:g} to {sizes['p95']:g} px (5th to 95th "
+            f"percentile), median {sizes['median']:g}. {sizes['tiny']:.0%} have a side under {_TINY} px"
+            + (": train at a larger size to find those." if sizes["tiny"] > 0.1 else ".")
+        )
+    return lines + [f"Warning: {warning}" for warning in summary["warnings"]]
+
+
+def _printable(text: str) -> str:
+    """Keep a name from steering the terminal."""
+    return text if text.isprintable() else repr(text)
