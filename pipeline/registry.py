@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import unquote, urlparse
 
 from scnet.errors import UserError, suggest
 from scnet.files import digest
@@ -50,24 +50,37 @@ def version_uri(version: ModelVersion) -> str:
 
 
 def fetch(client: MlflowClient, version: ModelVersion, *, trained: bool = False) -> Path:
-    """A version's model folder, downloaded once into the user's cache. None of its code is run."""
-    from mlflow.artifacts import download_artifacts
+    """A version's model folder: in place if it is local, else in the user's cache.
+
+    The code that a version holds is never run here.
+    """
     from mlflow.exceptions import MlflowException
 
+    try:
+        location = client.get_model_version_download_uri(version.name, version.version)
+        if (url := urlparse(location)).scheme in ("", "file"):
+            home = Path(unquote(url.path))
+        else:
+            home = _download(location, digest(location, version.creation_timestamp))
+    except (MlflowException, OSError) as error:
+        raise UserError(f"Cannot fetch {version_uri(version)}: {error}") from None
+    folders = home / "artifacts"
+    if not (folders / DEPLOYED).is_dir():
+        raise UserError(f"{version_uri(version)} has no scnet detector at {location}.")
+    return folders / (TRAINED if trained and (folders / TRAINED).is_dir() else DEPLOYED)
+
+
+def _download(location: str, key: str) -> Path:
+    from mlflow.artifacts import download_artifacts
+
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "scnet" / "models"
-    home = cache / digest(version_uri(version), version.source, version.creation_timestamp)
-    if not home.is_dir():
+    if not (cache / key).is_dir():
         cache.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=cache) as staging:
-            try:
-                location = client.get_model_version_download_uri(version.name, version.version)
-                files = download_artifacts(location, dst_path=staging)
-            except (MlflowException, OSError) as error:
-                raise UserError(f"Cannot fetch {version_uri(version)}: {error}") from None
-            if not Path(files, "artifacts", DEPLOYED).is_dir():
-                raise UserError(f"{version_uri(version)} holds no scnet detector.")
-            shutil.move(Path(files, "artifacts"), home)
-    return home / (TRAINED if trained and (home / TRAINED).is_dir() else DEPLOYED)
+        with tempfile.TemporaryDirectory(dir=cache) as scratch:
+            files = download_artifacts(location, dst_path=f"{scratch}/model")
+            if not (cache / key).is_dir():  # another process may have been quicker
+                Path(files).rename(cache / key)
+    return cache / key
 
 
 def _current_registry() -> MlflowClient:

@@ -1,0 +1,107 @@
+"""A finalist as it would be deployed: exported, then scored and timed as that very file."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pipeline.installed import training_code
+from pipeline.params import Release
+from pipeline.project import Project
+from pipeline.release_record import Point
+from pipeline.versions import Versions
+from scnet.data.shards import Dataset
+from scnet.evaluation.evaluate import Evaluation, detect_split, summarise
+from scnet.files import digest
+from scnet.inference.detector import load
+from scnet.inference.latency import Latency, measure
+from scnet.model.card import CARD, read_card, write_card
+
+# The candidates take turns, so that a busy moment of the machine does not fall on one alone.
+TIMING_ROUNDS = 3
+TIMING_SECONDS = 0.7
+
+WEIGHTS = "model.safetensors"
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    settings: dict[str, Any]
+    run_id: str | None  # the run that trained it
+    trained: Path
+    deployed: Path
+    key: str  # equal for the same weights, data, format and code
+    detections: np.ndarray
+    evaluation: Evaluation
+
+
+def prepare_candidate(
+    project: Project, finalist: Mapping[str, Any], versions: Versions, out: Path
+) -> Candidate:
+    """Put a line of `finalists.json` in a folder under `out`, and score it on validation.
+
+    A finalist that is registered already is fetched, not exported again, so its figures are
+    those of the file that the registry serves.
+    """
+    name, dataset = finalist["name"], Dataset(project.dataset)
+    trained, deployed = project.finalists / name, out / name
+    key = _key(trained, dataset, project.params.release)
+    if registered := versions.find(key):
+        shutil.copytree(registered[1], deployed)
+    else:
+        _export(trained, deployed, dataset, project.params.release)
+    detections = detect_split(load(deployed), dataset, "val")
+    result = summarise(dataset, "val", detections)
+    if not registered:
+        card = replace(read_card(deployed), threshold=result.threshold, metrics=result.metrics)
+        write_card(deployed, card)
+    settings, run_id = finalist["settings"], finalist["run_id"]
+    return Candidate(name, settings, run_id, trained, deployed, key, detections, result)
+
+
+def time_candidates(candidates: Sequence[Candidate]) -> list[Point]:
+    """Each candidate's point, with the middle one of its timings."""
+    detectors = [load(candidate.deployed) for candidate in candidates]
+    rounds = [[measure(d, seconds=TIMING_SECONDS) for d in detectors] for _ in range(TIMING_ROUNDS)]
+    return [
+        _point(candidate, sorted(own, key=lambda latency: latency.median_ms)[TIMING_ROUNDS // 2])
+        for candidate, *own in zip(candidates, *rounds, strict=True)
+    ]
+
+
+def _key(trained: Path, dataset: Dataset, release: Release) -> str:
+    card = replace(read_card(trained), threshold=0.0, metrics={})
+    weights = (trained / WEIGHTS).read_bytes()
+    return digest(weights, asdict(card), dataset.fingerprint, asdict(release), training_code())
+
+
+def _export(trained: Path, deployed: Path, dataset: Dataset, release: Release) -> None:
+    if release.format == "torch":
+        deployed.mkdir()
+        for name in (CARD, WEIGHTS):
+            shutil.copyfile(trained / name, deployed / name)
+        return
+    from scnet.inference.export import export  # brings PyTorch, which a rerun does without
+
+    images = dataset.split("train")  # never validation, which would flatter an INT8 model
+    export(trained, deployed, release.format, calibration=images if release.int8 else None)
+
+
+def _point(candidate: Candidate, latency: Latency) -> Point:
+    card = read_card(candidate.deployed)
+    return Point(
+        name=candidate.name,
+        ap=candidate.evaluation.metrics["ap"],
+        latency_ms=latency.median_ms,
+        latency={k: v for k, v in asdict(latency).items() if isinstance(v, float)},
+        hardware=latency.hardware,
+        runtime=latency.runtime,
+        size=card.size,
+        threshold=card.threshold,
+        metrics=candidate.evaluation.metrics,
+        settings=candidate.settings,
+    )

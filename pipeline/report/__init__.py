@@ -1,0 +1,1 @@
+"""The report: one HTML page, and the files that DVC reads."""

@@ -1,0 +1,106 @@
+"""A close look at one released model on the validation split."""
+
+import base64
+import io
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from scnet.data.shards import Dataset, Split
+from scnet.evaluation.coco import match
+from scnet.evaluation.evaluate import Evaluation, describe, labelled_truth
+from scnet.evaluation.mistakes import Outcome, confusions, review, worst_images
+from scnet.inference.letterbox import fitted, resize, size_of
+
+GALLERY_IMAGES = 9
+GALLERY_SIDE = 560
+MATRIX_CLASSES = 14
+THRESHOLDS = np.linspace(0, 1, 101)
+
+Pairs = Counter[tuple[int | None, int | None]]  # (actual, predicted); None is the background
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """An image of the gallery. Its outcomes are in the pixels of `size`."""
+
+    file_name: str
+    data_uri: str
+    size: tuple[int, int]
+    outcomes: list[Outcome]
+    counts: Counter[str]
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Rows are what is there and columns what was found. The last of each is the background."""
+
+    names: list[str]
+    counts: np.ndarray
+    pooled: bool  # whether the classes with fewest mistakes share a row and a column
+
+
+@dataclass(frozen=True)
+class Analysis:
+    evaluation: Evaluation
+    objects: dict[str, int]  # by class
+    sweep: dict[str, np.ndarray]  # precision, recall and F1 at each of THRESHOLDS that keeps a box
+    pairs: Pairs
+    matrix: Matrix
+    gallery: list[Exhibit]
+
+
+def analyse(dataset: Dataset, detections: np.ndarray, threshold: float) -> Analysis:
+    """`detections` are the (K, 7) rows of `detect_split`; mistakes are counted at `threshold`."""
+    images, scored = dataset.split("val"), match(labelled_truth(dataset, "val"), detections)
+    outcomes = review(dataset, "val", detections, threshold)
+    pairs = confusions(outcomes)
+    objects = np.bincount(images.labels[~images.crowd], minlength=len(dataset.classes))
+    return Analysis(
+        evaluation=describe(scored),
+        objects=dict(zip(dataset.classes, objects.tolist(), strict=True)),
+        sweep=sweep(*scored.verdicts(), scored.truth.objects),
+        pairs=pairs,
+        matrix=matrix(pairs, dataset.classes),
+        gallery=[_exhibit(images, i, outcomes[i]) for i in worst_images(outcomes, GALLERY_IMAGES)],
+    )
+
+
+def sweep(scores: np.ndarray, right: np.ndarray, objects: int) -> dict[str, np.ndarray]:
+    kept = len(scores) - np.searchsorted(np.sort(scores), THRESHOLDS)
+    hits = right.sum() - np.searchsorted(np.sort(scores[right]), THRESHOLDS)
+    hits, kept = hits[kept > 0], kept[kept > 0]
+    return {"precision": hits / kept, "recall": hits / objects, "F1": 2 * hits / (kept + objects)}
+
+
+def matrix(pairs: Pairs, classes: tuple[str, ...]) -> Matrix:
+    mistakes: Counter[int] = Counter()
+    for (actual, predicted), count in pairs.items():
+        for label in {actual, predicted}:
+            if label is not None:
+                mistakes[label] += count if actual != predicted else 0
+    shown = sorted(label for label, _ in mistakes.most_common(MATRIX_CLASSES))
+    pooled = len(shown) < len(mistakes)
+    names = [classes[label] for label in shown] + ["(other classes)"] * pooled + ["(background)"]
+    place: dict[int | None, int] = {None: -1} | {label: i for i, label in enumerate(shown)}
+    counts = np.zeros((len(names), len(names)), np.int64)
+    for (actual, predicted), count in pairs.items():
+        counts[place.get(actual, -2), place.get(predicted, -2)] += count
+    return Matrix(names, counts, pooled)
+
+
+def _exhibit(images: Split, index: int, outcomes: list[Outcome]) -> Exhibit:
+    pixels, encoded = images.image(index, GALLERY_SIDE), io.BytesIO()
+    if max(size_of(pixels)) > GALLERY_SIDE:
+        pixels = resize(pixels, fitted(size_of(pixels), GALLERY_SIDE))
+    Image.fromarray(pixels).save(encoded, "JPEG", quality=78)
+    width, height = images.sizes[index].tolist()
+    return Exhibit(
+        file_name=images.file_name(index),
+        data_uri="data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode(),
+        size=(width, height),
+        outcomes=sorted(outcomes, key=lambda outcome: outcome.kind != "right"),
+        counts=Counter(outcome.kind for outcome in outcomes),
+    )

@@ -1,0 +1,67 @@
+"""The HTML page. It has no script and loads nothing, and the template escapes every value."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from pipeline.frontier import fits
+from pipeline.release_record import Point, Record
+from pipeline.report.analysis import THRESHOLDS, Analysis
+from pipeline.report.axes import Axes, ticks
+from pipeline.report.choices import Trial, effects, spell
+from scnet.data.shards import Dataset
+from scnet.evaluation.text import fraction
+from scnet.model.card import ModelCard
+
+
+def render(
+    record: Record,
+    cards: Mapping[str, ModelCard],
+    trials: Sequence[Trial],
+    dataset: Dataset,
+    analysis: Analysis,
+) -> str:
+    """`cards` holds each frontier point's card, and `analysis` is of the featured point."""
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(fraction=fraction, spell=spell, ms=lambda value: f"{value:.2f}")
+    featured = next(point for point in record["frontier"] if point["name"] == record["featured"])
+    scored_trials = [trial for trial in trials if trial["status"] == "complete"]
+    return environment.get_template("page.html").render(
+        record=record,
+        featured=featured,
+        role=_role(featured, record["budget_ms"]),
+        cards=cards,
+        dataset=dataset,
+        trials=trials,
+        scored_trials=scored_trials,
+        effects=effects(trials),
+        analysis=analysis,
+        ranked=sorted(analysis.evaluation.class_ap.items(), key=lambda item: -item[1]),
+        mean_curve=np.mean(list(analysis.evaluation.curves.values()), axis=0),
+        grid=THRESHOLDS,
+        frontier_axes=_frontier_axes(record, scored_trials),
+        unit_axes=Axes(500, 340),
+    )
+
+
+def _role(point: Point, budget_ms: float | None) -> str:
+    if "champion" in point["aliases"]:
+        return "Champion"
+    return "Best of this run" if fits(point["latency_ms"], budget_ms) else "Nearest to the budget"
+
+
+def _frontier_axes(record: Record, trials: Sequence[Trial]) -> Axes:
+    points = [*record["frontier"], *record["dominated"], *trials]
+    latencies = [point["latency_ms"] for point in points]
+    budget = record["budget_ms"]
+    if budget is not None and budget < 2 * max(latencies):  # a far budget would squash the points
+        latencies.append(budget)
+    return Axes(1040, 380, ticks(latencies), ticks([point["ap"] for point in points]))

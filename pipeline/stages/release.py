@@ -1,0 +1,77 @@
+"""Export the finalists, score and time the exported files, and register the frontier."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.candidates import Candidate, prepare_candidate, time_candidates
+from pipeline.frontier import best_within, pareto
+from pipeline.headline import headline
+from pipeline.project import Project
+from pipeline.publish import publish
+from pipeline.release_record import DETECTIONS, RECORD, Point, Record, write_record
+from pipeline.tracking import Tracker
+from pipeline.versions import Versions
+from scnet.data.shards import Dataset
+from scnet.evaluation.evaluate import evaluate, has_objects
+from scnet.files import check_replaceable, read_json, staged_folder
+from scnet.inference.detector import load
+from scnet.progress import progress, say
+
+
+def run(project: Project) -> None:
+    params, dataset = project.params, Dataset(project.dataset)
+    finalists = read_json(project.finalists / "finalists.json")
+    tracker = Tracker(project.root, params.name, dataset.fingerprint)
+    versions = Versions(tracker.client, params.name, dataset.fingerprint)
+    check_replaceable(project.released, RECORD)
+    shutil.rmtree(project.released, ignore_errors=True)
+
+    with staged_folder(project.released, RECORD) as folder:
+        candidates: dict[str, Candidate] = {}
+        with progress("Exporting and scoring", len(finalists)) as bar:
+            for line in finalists:
+                candidates[line["name"]] = prepare_candidate(project, line, versions, folder)
+                bar.advance()
+        record = _choose(project, time_candidates(list(candidates.values())))
+        for point in record["dominated"]:
+            shutil.rmtree(folder / point["name"])
+        for point in record["frontier"]:
+            point["model"] = (project.released / point["name"]).relative_to(project.root).as_posix()
+        _score_test_split(record["frontier"], dataset, folder)
+        publish(project, record, candidates, tracker, versions)
+        np.save(folder / DETECTIONS, candidates[record["featured"]].detections)
+        write_record(folder, record)
+    _summarise(record, project.released)
+
+
+def _choose(project: Project, points: Sequence[Point]) -> Record:
+    frontier, budget = pareto(points), project.params.latency_budget_ms
+    return Record(
+        name=project.params.name,
+        budget_ms=budget,
+        frontier=frontier,
+        dominated=[point for point in points if point not in frontier],
+        featured=(best_within(frontier, budget) or frontier[0])["name"],
+        notes=[],
+    )
+
+
+def _score_test_split(frontier: Sequence[Point], dataset: Dataset, folder: Path) -> None:
+    """Called once the frontier is fixed, so the test split chooses nothing."""
+    if "test" in dataset.splits and has_objects(dataset, "test"):
+        for point in frontier:
+            metrics = evaluate(load(folder / point["name"]), dataset, "test").metrics
+            point["test"] = {name: metrics[name] for name in metrics if name.startswith("ap")}
+
+
+def _summarise(record: Record, out: Path) -> None:
+    for point in record["frontier"]:
+        aliases = "".join(f" @{alias}" for alias in point["aliases"])
+        figures = f"{headline(point['metrics'])}, {point['latency_ms']:.2f} ms"
+        say(f"{point['name']}: {figures}  {point['uri']}{aliases}")
+    for note in record["notes"]:
+        say(note)
+    say(f"Wrote the frontier's models to {out}")
