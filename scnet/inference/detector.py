@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import os
+import threading
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -31,10 +33,18 @@ class Detector:
         self.runtime = runtime
         self.card = runtime.card
         self.classes = runtime.card.classes
+        self._turn = threading.Lock()  # runtimes reuse their buffers
 
     @classmethod
-    def from_network(cls, network: SCNet, card: ModelCard) -> Detector:
-        """A detector with its own folded copy of `network`, on the same device."""
+    def from_network(cls, network: SCNet, card: ModelCard, *, graphs: bool = False) -> Detector:
+        """A detector with its own folded copy of `network`, on the same device.
+
+        On a GPU, `graphs` makes the first image of each shape slow and the later ones quick.
+        """
+        if next(network.parameters()).is_cuda:
+            from scnet.inference.cuda_runtime import CudaRuntime
+
+            return cls(CudaRuntime(network, card, graphs=graphs))
         from scnet.inference.torch_runtime import TorchRuntime
 
         return cls(TorchRuntime(network, card))
@@ -53,8 +63,7 @@ class Detector:
         Boxes are xyxy in the upright image's own pixels. `threshold` defaults to the model's.
         """
         threshold = self.card.threshold if threshold is None else threshold
-        if not 0 <= threshold <= 1:
-            raise UserError(f"The threshold must be between 0 and 1, not {threshold}.")
+        check_threshold(threshold)
         if not isinstance(images, list | tuple):
             return self._detect([as_array(images)], threshold)[0]
         found: list[Detections] = []
@@ -77,7 +86,9 @@ class Detector:
         return found
 
     def _detect(self, images: Sequence[np.ndarray], threshold: float) -> list[Detections]:
-        return self.finish(self.runtime.forward(self.runtime.prepare(images)), images, threshold)
+        with self._turn:
+            proposals = self.runtime.forward(self.runtime.prepare(images))
+            return self.finish(proposals, images, threshold)
 
     def _detect_by_shape(self, images: list[np.ndarray], threshold: float) -> list[Detections]:
         """Batches only images of one padded shape: more padding would change their results."""
@@ -93,12 +104,35 @@ class Detector:
         return [found[index] for index in range(len(images))]
 
 
-def load(folder: str | os.PathLike[str]) -> Detector:
-    """The detector in a trained or an exported model's folder."""
+def load(folder: str | os.PathLike[str], *, exact: bool = False) -> Detector:
+    """The detector in a trained or an exported model's folder.
+
+    A trained model runs on a GPU if there is one, in half precision, and OpenVINO uses bf16 where
+    the CPU has it. With `exact`, both run on the CPU in float32.
+    """
+    folder = Path(folder)
+    card = read_card(folder)
+    if card.runtime == "openvino":
+        from scnet.inference.openvino_runtime import OpenVinoRuntime
+
+        return Detector(OpenVinoRuntime(folder, card, exact=exact))
+    if card.runtime == "onnx":
+        from scnet.inference.onnx_runtime import OnnxRuntime
+
+        return Detector(OnnxRuntime(folder, card))
+    import torch
+
     from scnet.model.weights import load_network
 
-    read_card(Path(folder))
-    return Detector.from_network(*load_network(Path(folder)))
+    network, card = load_network(folder)
+    if torch.cuda.is_available() and not exact:
+        network.cuda()
+    return Detector.from_network(network, card, graphs=True)
+
+
+def check_threshold(threshold: float) -> None:
+    if not 0 <= threshold <= 1:
+        raise UserError(f"The threshold must be between 0 and 1, not {threshold}.")
 
 
 def as_array(image: Picture) -> np.ndarray:
@@ -129,4 +163,9 @@ def _from_pillow(image: Image) -> np.ndarray:
         raise UserError(
             f"An image is a path, bytes, an RGB array or a PIL image, not {type(image).__name__}."
         )
-    return np.asarray(ImageOps.exif_transpose(image).convert("RGB"))
+    image = ImageOps.exif_transpose(image)
+    if image.mode == "RGB" and not image.has_transparency_data:
+        return as_array(np.asarray(image))
+    file = io.BytesIO()  # the decoder has the rules for alpha and 16 bits
+    image.save(file, "PNG" if image.has_transparency_data else "TIFF")
+    return decode(file.getvalue())

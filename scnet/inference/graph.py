@@ -18,7 +18,8 @@ class Proposer(nn.Module):
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """(N, H, W, 3) uint8 RGB to boxes (N, A, 4) xyxy, scores (N, A) and labels (N, A)."""
-        images = pixels.permute(0, 3, 1, 2).to(self.dtype) * (1 / 255)
+        # Scaling before the permutation leaves the pixels channels-last, and saves two copies.
+        images = (pixels.to(self.dtype) * (1 / 255)).permute(0, 3, 1, 2)
         boxes, logits = self.network.decode(self.network(images))
         best, labels = logits.max(dim=2)
         return boxes, best.sigmoid(), labels.int()

@@ -1,14 +1,21 @@
 """What runs a model, in the three steps that `scnet bench` times."""
 
+import os
+import platform
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 
 from scnet.inference.letterbox import letterbox
 from scnet.inference.nms import MAX_CANDIDATES, suppress
 from scnet.model.card import ModelCard
+
+PROPOSALS = ("boxes", "scores", "labels")  # the names of `forward`'s outputs in exported files
 
 
 class Detections(NamedTuple):
@@ -37,7 +44,7 @@ class Runtime(ABC):
     def forward(self, pixels: Any) -> Sequence[Any]:
         """One proposal a cell: boxes (N, A, 4) xyxy, scores (N, A) and labels (N, A).
 
-        The next call from the same thread may overwrite them.
+        The next call may overwrite them.
         """
 
     def select(self, boxes: Any, scores: Any, labels: Any, threshold: float) -> Detections:
@@ -53,3 +60,19 @@ class Runtime(ABC):
 
     def wait(self) -> None:  # noqa: B027
         """Returns once queued work is done. Only a GPU queues any."""
+
+    def proposals(self, image: np.ndarray) -> Sequence[np.ndarray]:
+        """What `forward` gives for one RGB image, as arrays without the batch axis."""
+        return [np.array(output[0]) for output in self.forward(self.prepare([image]))]
+
+    def hardware(self) -> str:
+        """The processor, and how many of its threads this process may use."""
+        name, info = platform.machine(), Path("/proc/cpuinfo")
+        if info.exists() and (found := re.search(r"model name\s*: (.*)", info.read_text())):
+            name = found[1]
+        return f"{name}, {thread_limit() or cv2.getNumberOfCPUs()} threads"
+
+
+def thread_limit() -> int:
+    """The cores that this process was given by OMP_NUM_THREADS, as Ray sets it; 0 for all."""
+    return int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or 0)

@@ -1,0 +1,117 @@
+"""Writes a trained model as ONNX or OpenVINO, and checks the result against PyTorch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+import onnx
+
+from scnet.errors import UserError
+from scnet.files import check_replaceable, staged_folder
+from scnet.inference import agreement
+from scnet.inference.detector import load
+from scnet.inference.letterbox import fitted, letterbox, resize, size_of
+from scnet.inference.onnx_graph import add_selection, trace
+from scnet.inference.torch_runtime import TorchRuntime
+from scnet.model.card import CARD, ModelCard, read_card, write_card
+from scnet.model.weights import load_network
+
+if TYPE_CHECKING:
+    from scnet.data.shards import Split
+    from scnet.model.network import SCNet
+
+Format = Literal["onnx", "openvino"]
+
+FILES = {"onnx": ("model.onnx",), "openvino": ("model.xml", "model.bin")}
+CALIBRATION_IMAGES = 128
+_CHECKED_IMAGES = 4
+
+
+def export(
+    model: Path,
+    out: Path,
+    format: Format,
+    calibration: Split | None = None,
+    samples: int | None = None,
+) -> agreement.Difference:
+    """Exports the trained `model` to the folder `out`, which appears only if it passes the check.
+
+    With `calibration`, the result is INT8, calibrated on `samples` of that split's images.
+    Returns how far the export is from PyTorch, at the precision that it will run in.
+    """
+    if format not in FILES:
+        raise UserError(f"The format must be onnx or openvino, not {format!r}.")
+    check_export(model, out)
+    network, card = load_network(model)
+    images = [] if calibration is None else _sample(calibration, samples, card.size)
+    with staged_folder(out) as folder:
+        write_export(network, card, folder, format, images)
+        found = _check(TorchRuntime(network, card), folder, images)
+        earlier = FILES.get(read_card(out).runtime, ()) if (out / CARD).exists() else ()
+        for name in set(earlier) - set(FILES[format]):
+            (out / name).unlink(missing_ok=True)
+    return found
+
+
+def check_export(model: Path, out: Path) -> None:
+    """Refuses a `model` that is exported already, or an `out` with anything but an export in it."""
+    if read_card(model).runtime != "torch":
+        raise UserError(f"{model} is exported already. Export from the trained model's folder.")
+    check_replaceable(out, CARD)
+    if (out / CARD).exists() and read_card(out).runtime == "torch":
+        raise UserError(f"{out} holds a trained model. Name another folder for the export.")
+
+
+def write_export(
+    network: SCNet,
+    card: ModelCard,
+    folder: Path,
+    format: Format,
+    calibration: Sequence[np.ndarray] = (),
+) -> None:
+    """Writes the files of an export, unchecked."""
+    graph = trace(network)
+    card = replace(card, runtime=format)
+    if calibration:
+        from scnet.inference.quantise import quantise
+
+        graph = quantise(graph, [letterbox(image, card.size) for image in calibration])
+        card = replace(card, precision="int8", metrics={})  # those were the float model's
+    add_selection(graph, card)
+    path = folder / FILES[format][0]
+    if format == "onnx":
+        onnx.save(graph, path)
+    else:
+        import openvino as ov
+
+        converted = ov.Core().read_model(graph.SerializeToString())
+        ov.save_model(converted, path, compress_to_fp16=False)
+    write_card(folder, card)
+
+
+def _sample(split: Split, count: int | None, longest: int) -> list[np.ndarray]:
+    """Images from all over the split, at the network's scale."""
+    count = CALIBRATION_IMAGES if count is None else count
+    if min(count, len(split)) < 1:
+        raise UserError("INT8 needs at least one image to calibrate on.")
+    chosen = np.random.default_rng(0).permutation(len(split))[:count]
+    images = (split.image(int(index), longest) for index in chosen)
+    return [resize(image, fitted(size_of(image), longest)) for image in images]
+
+
+def _check(
+    reference: TorchRuntime, folder: Path, calibration: Sequence[np.ndarray]
+) -> agreement.Difference:
+    """A float export must be exact in float32, on two shapes, and close in reduced precision."""
+    deployed = load(folder).runtime
+    if calibration:
+        images = calibration[:_CHECKED_IMAGES]
+        return agreement.require_agreement(reference, deployed, images, agreement.INT8)
+    wide, tall = (agreement.generated_image(size) for size in ((640, 360), (150, 500)))
+    exact = load(folder, exact=True).runtime
+    agreement.require_agreement(reference, exact, [wide, tall], agreement.EXACT)
+    return agreement.require_agreement(reference, deployed, [wide], agreement.HALF)

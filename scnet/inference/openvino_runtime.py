@@ -1,0 +1,52 @@
+"""OpenVINO on a CPU, in bf16 where the processor has it. Decoding stays in float32."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import openvino as ov
+
+from scnet.errors import UserError
+from scnet.inference.runtime import PROPOSALS, Runtime, thread_limit
+from scnet.model.card import ModelCard
+
+FILE = "model.xml"
+_SHAPES = 20  # compiled at once; photographs come in about this many
+
+
+class OpenVinoRuntime(Runtime):
+    """Compiles once for each input shape, which runs a third quicker than a dynamic shape."""
+
+    def __init__(self, folder: Path, card: ModelCard, *, exact: bool = False) -> None:
+        super().__init__(card)
+        self.core = ov.Core()
+        try:
+            whole = self.core.read_model(folder / FILE)
+        except RuntimeError:
+            raise UserError(f"{folder / FILE} or its .bin is missing or damaged.") from None
+        outputs = [whole.output(name) for name in PROPOSALS]
+        self.model = ov.Model(outputs, [whole.input("image").get_node()])
+        self.config: dict[str, object] = {"PERFORMANCE_HINT": "LATENCY"}
+        if threads := thread_limit():  # other processes have the other cores, so do not pin
+            self.config |= {"INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
+        # Elsewhere OpenVINO may pick fp16 (on Arm), which is too coarse for pixel coordinates.
+        bf16 = "BF16" in self.core.get_property("CPU", "OPTIMIZATION_CAPABILITIES") and not exact
+        self.config["INFERENCE_PRECISION_HINT"] = "bf16" if bf16 else "f32"
+        precision = "int8" if card.precision == "int8" else "bf16" if bf16 else "fp32"
+        self.name = f"OpenVINO {precision}"
+        self._compiled = lru_cache(_SHAPES)(self._compile)
+
+    def forward(self, pixels: np.ndarray) -> Sequence[np.ndarray]:
+        request, given, outputs = self._compiled(pixels.shape)
+        given[...] = pixels
+        request.infer(share_outputs=True)
+        return outputs
+
+    def _compile(self, shape: tuple[int, ...]) -> tuple[ov.InferRequest, np.ndarray, list]:
+        """A request for one shape, and views of its input and output buffers."""
+        model = self.model.clone()
+        model.reshape(list(shape))
+        request = self.core.compile_model(model, "CPU", self.config).create_infer_request()
+        outputs = [request.get_tensor(name).data for name in PROPOSALS]
+        return request, request.get_input_tensor().data, outputs

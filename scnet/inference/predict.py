@@ -1,0 +1,109 @@
+"""Streams files through a detector. Decoding and drawing overlap with the network."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import chain, groupby
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import cv2
+import numpy as np
+
+from scnet.errors import UserError
+from scnet.inference.detector import Detector, as_array
+from scnet.inference.draw import draw
+from scnet.inference.drawings import Drawings
+from scnet.inference.letterbox import size_of
+from scnet.inference.runtime import Detections, thread_limit
+from scnet.inference.sources import is_video
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_MOST_THREADS = 8
+_FALLBACK_RATE = 25.0  # frames a second, for a video that does not say
+
+
+class Prediction(NamedTuple):
+    path: Path
+    frame: int | None  # counted from 0; None for a still image
+    found: Detections
+
+
+class Skipped(NamedTuple):
+    reason: str  # names the file
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """Called with files, it gives their results in order, and holds only a few images at once."""
+
+    detector: Detector
+    threshold: float | None = None
+    drawings: Drawings | None = None
+
+    def __call__(self, files: Iterable[Path]) -> Iterator[Prediction | Skipped]:
+        for videos, paths in groupby(files, is_video):
+            if videos:
+                yield from chain.from_iterable(map(self._video, paths))
+            else:
+                yield from _overlapped(self._image, paths)
+
+    def _image(self, path: Path) -> Prediction | Skipped:
+        try:
+            pixels = as_array(path)
+        except UserError as error:
+            return Skipped(str(error))
+        found, drawn = self._detect(pixels)
+        if self.drawings:
+            self.drawings.write_image(path, drawn)
+        return Prediction(path, None, found)
+
+    def _video(self, path: Path) -> Iterator[Prediction | Skipped]:
+        os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # quiet; we name a bad file ourselves
+        with ExitStack() as stack:
+            # An absolute path cannot be mistaken for one of FFmpeg's network protocols.
+            capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
+            stack.callback(capture.release)
+            frames = _frames(capture)
+            if (first := next(frames, None)) is None:
+                yield Skipped(f"Cannot read {path}: it is not a video with readable frames.")
+                return
+            write = None
+            if self.drawings:
+                rate = capture.get(cv2.CAP_PROP_FPS) or _FALLBACK_RATE
+                write = stack.enter_context(self.drawings.video(path, size_of(first), rate))
+            results = _overlapped(self._detect, chain([first], frames))
+            for number, (found, drawn) in enumerate(results):
+                if write:
+                    write(drawn)
+                yield Prediction(path, number, found)
+
+    def _detect(self, pixels: np.ndarray) -> tuple[Detections, np.ndarray]:
+        """The detections, and the image, with them drawn on it if drawings are wanted."""
+        found = self.detector(pixels, self.threshold)
+        if self.drawings:
+            pixels = draw(pixels, found.boxes, found.labels, self.detector.classes, found.scores)
+        return found, pixels
+
+
+def _frames(capture: cv2.VideoCapture) -> Iterator[np.ndarray]:
+    while (frame := capture.read()[1]) is not None:
+        yield cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
+
+
+def _overlapped(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map` on threads. Unlike an executor's own, it reads only a few items ahead."""
+    threads = min(thread_limit() or cv2.getNumberOfCPUs(), _MOST_THREADS)
+    pending: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,0 +1,25 @@
+"""INT8 weights and activations, from the ranges that real images produce."""
+
+import contextlib
+import io
+import logging
+from collections.abc import Sequence
+
+import nncf
+import numpy as np
+import onnx
+
+# Eight bits ruin coordinates. Names outside /network/ are those of normalisation and decoding.
+_FLOAT = [r"^(?!/network/).*", r"^/network/heads\.\d+/(?!tower).*"]
+
+
+def quantise(model: onnx.ModelProto, samples: Sequence[np.ndarray]) -> onnx.ModelProto:
+    """`model` with quantisation nodes, calibrated on letterboxed (H, W, 3) images."""
+    nncf.set_log_level(logging.ERROR)
+    with contextlib.redirect_stdout(io.StringIO()):  # NNCF draws progress bars there
+        return nncf.quantize(
+            model,
+            nncf.Dataset([{"image": pixels[None]} for pixels in samples]),
+            subset_size=len(samples),
+            ignored_scope=nncf.IgnoredScope(patterns=_FLOAT, validate=False),
+        )

@@ -1,0 +1,83 @@
+"""Predictions as a COCO results file, written as they come."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from scnet.errors import UserError
+from scnet.files import read_json, staged_file
+from scnet.inference.predict import Prediction
+from scnet.model.card import ModelCard
+
+ImageId = int | str
+
+
+class ImageIds:
+    """An image's id: from a COCO file that lists it, else the number in its name, else its path."""
+
+    def __init__(self, truth: Path | None = None) -> None:
+        self.truth = truth
+        self.listed: dict[str, list[tuple[tuple[str, ...], ImageId]]] = defaultdict(list)
+        self.numbered_in: Path | None = None
+        try:
+            for image in read_json(truth)["images"] if truth else ():
+                name = PureWindowsPath(image["file_name"])  # splits at either kind of slash
+                self.listed[name.name].append((name.parts, image["id"]))
+        except (KeyError, TypeError):
+            raise UserError(f"{truth} does not list images with a file_name and an id.") from None
+
+    def __call__(self, path: Path, frame: int | None) -> ImageId:
+        if frame is not None:
+            return f"{path}#{frame}"
+        if self.truth:
+            return self._listed(path)
+        if path.stem.isdecimal():
+            self.numbered_in = self.numbered_in or path.parent
+            if path.parent == self.numbered_in:  # another folder's numbers would repeat these
+                return int(path.stem)
+        return str(path)
+
+    def _listed(self, path: Path) -> ImageId:
+        entries, own = self.listed.get(path.name, []), path.absolute().parts
+        if len(entries) > 1:
+            entries = [entry for entry in entries if own[-len(entry[0]) :] == entry[0]]
+        if len(entries) != 1:
+            raise UserError(f"{self.truth} does not list {path} exactly once, so it has no id.")
+        return entries[0][1]
+
+
+@contextmanager
+def results_file(
+    path: Path, card: ModelCard, ids: ImageIds
+) -> Iterator[Callable[[Prediction], None]]:
+    """Yields a function that appends a prediction. The file appears when the block ends well."""
+    if path.is_dir():
+        raise UserError(f"{path} is a folder. Name a file for the results.")
+    with staged_file(path) as staging, staging.open("w", encoding="ascii") as file:
+        separator = "\n"
+
+        def append(prediction: Prediction) -> None:
+            nonlocal separator
+            for record in _records(prediction, card, ids):
+                file.write(separator + json.dumps(record))
+                separator = ",\n"
+
+        file.write("[")
+        yield append
+        file.write("\n]\n")
+
+
+def _records(prediction: Prediction, card: ModelCard, ids: ImageIds) -> Iterator[dict[str, Any]]:
+    path, frame, found = prediction
+    image = {"image_id": ids(path, frame), "file_name": str(path)}
+    if frame is not None:
+        image["frame"] = frame
+    for (left, top, right, bottom), score, label in zip(*(a.tolist() for a in found), strict=True):
+        yield image | {
+            "category_id": card.category_ids[label],
+            "bbox": [round(value, 2) for value in (left, top, right - left, bottom - top)],
+            "score": round(score, 5),
+        }
