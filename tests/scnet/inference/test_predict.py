@@ -1,0 +1,143 @@
+"""Prediction over files, through the commands."""
+
+import json
+import subprocess
+import sys
+from itertools import islice, repeat
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+import scnet
+from pipeline.cli import app
+from scnet.inference.predict import Predictor
+from scnet.inference.sources import find_files
+
+NAMES = ["photos/000042.jpg", "photos/a [1].PNG", "photos/deep/000042.jpg", "photos/deep/é.bmp"]
+
+
+@pytest.fixture(autouse=True)
+def photos(tmp_path, monkeypatch, picture):
+    monkeypatch.chdir(tmp_path)
+    Path("photos/deep").mkdir(parents=True)
+    for index, name in enumerate(NAMES):
+        Image.fromarray(picture(120 + 30 * index, 100, index)).save(name)
+    for name in ("broken.jpg", "notes.txt", "._000042.jpg"):
+        Path("photos", name).write_text("no image")
+
+
+@pytest.fixture
+def predict(exports):
+    return lambda *arguments: run("predict", exports["onnx"], *arguments)
+
+
+def run(*arguments):
+    return CliRunner().invoke(
+        app, [str(argument) for argument in arguments], catch_exceptions=False
+    )
+
+
+def read(path):
+    return json.loads(Path(path).read_text())
+
+
+def test_a_folder_gives_lines_results_and_drawings(predict, exports):
+    done = predict("photos", "--json", "found.json", "--draw", "drawn")
+    assert [line.split(":")[0] for line in done.stdout.splitlines()] == NAMES
+    assert "photos/broken.jpg" in done.stderr
+    records = read("found.json")
+    assert {r["file_name"]: r["image_id"] for r in records} == dict(
+        zip(NAMES, [42, *NAMES[1:]], strict=True)
+    )
+    found = scnet.load(exports["onnx"])(NAMES[1])
+    own = [record for record in records if record["file_name"] == NAMES[1]]
+    assert [record["category_id"] for record in own] == [(3, 7, 20)[i] for i in found.labels]
+    boxes = np.array([record["bbox"] for record in own])
+    np.testing.assert_allclose(boxes[:, :2] + boxes[:, 2:], found.boxes[:, 2:], atol=0.02)
+    for name in ("000042.jpg", "a [1].PNG", "deep/000042.jpg", "deep/é.bmp.jpg"):
+        assert Image.open(Path("drawn", name)).height == 100
+
+
+def test_globs_and_names_that_look_like_globs():
+    found = find_files(["photos/**/0*.jpg", "photos/a [1].PNG", "photos/d*"])
+    assert [str(path) for path in found] == [NAMES[index] for index in (0, 2, 1, 2, 3)]
+
+
+def test_ids_come_from_a_coco_file(predict):
+    images = [{"id": 5 + index, "file_name": name} for index, name in enumerate(NAMES)]
+    Path("truth.json").write_text(json.dumps({"images": images}))
+    predict("photos", "--json", "found.json", "--ids", "truth.json")
+    assert {(r["image_id"], r["file_name"]) for r in read("found.json")} == set(enumerate(NAMES, 5))
+
+
+def test_no_detections_give_an_empty_list(predict):
+    assert "nothing" in predict(NAMES[0], "--json", "found.json", "--threshold", 1).stdout
+    assert read("found.json") == []
+
+
+def test_a_video_gives_every_frame(predict, picture):
+    writer = cv2.VideoWriter("clip.avi", cv2.VideoWriter.fourcc(*"MJPG"), 10, (96, 64))
+    for index in range(7):
+        writer.write(picture(96, 64, index % 4))
+    writer.release()
+    Path("broken.mp4").write_text("no video")
+    done = predict("broken.mp4", "clip.avi", "--json", "found.json", "--draw", "drawn")
+    assert "broken.mp4" in done.stderr
+    assert {record["frame"] for record in read("found.json")} == set(range(7))
+    drawn = cv2.VideoCapture("drawn/clip.avi.mp4")
+    assert (drawn.get(cv2.CAP_PROP_FRAME_COUNT), drawn.get(cv2.CAP_PROP_FPS)) == (7, 10)
+
+
+def test_endless_input_is_streamed(exports):
+    results = Predictor(scnet.load(exports["onnx"]))(repeat(Path(NAMES[0])))
+    assert len(list(islice(results, 30))) == 30
+
+
+def test_drawings_inside_the_input_folder_are_not_inputs(predict):
+    for _ in range(2):
+        assert len(predict("photos", "--draw", "photos/drawn").stdout.splitlines()) == len(NAMES)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["photos", "missing.jpg"], "missing.jpg matches no file"),
+        (["photos/broken.jpg", "--json", "found.json"], "None of the inputs"),
+        (["photos", "--draw", "photos"], "holds the inputs"),
+        ([NAMES[0], "--draw", "photos/deep"], "holds other files"),
+        (["photos", "--json", NAMES[0]], "needs a .json file"),
+        (["photos", "--threshold", "50"], "between 0 and 1"),
+    ],
+)
+def test_a_mistake_is_refused_and_changes_nothing(predict, arguments, message):
+    def files():
+        return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+    before = files()
+    with pytest.raises(scnet.UserError, match=message):
+        predict(*arguments)
+    assert files() == before
+
+
+def test_export_then_bench(model):
+    assert "Checked" in run("export", model, "--format", "onnx", "--out", "out").stderr
+    done = run("bench", "out", "--images", "photos/deep", "--seconds", 0.01, "--json", "time.json")
+    assert f"{read('time.json')['median_ms']:.2f} ms" in done.stdout
+
+
+@pytest.mark.slow
+def test_a_cluster_gives_the_same_results(predict, exports):
+    alone = predict("photos", "--json", "alone.json")
+    command = [sys.executable, "-m", "pipeline", "predict", exports["onnx"], "photos", "--cluster"]
+    options = ["--json", "shared.json", "--draw", "drawn"]
+    done = subprocess.run(command + options, capture_output=True, text=True, timeout=200)
+    assert done.stdout == alone.stdout, done.stderr
+    assert "photos/broken.jpg" in done.stderr
+    assert [r["image_id"] for r in read("shared.json")] == [
+        r["image_id"] for r in read("alone.json")
+    ]
+    assert Path("drawn/deep/000042.jpg").exists()
