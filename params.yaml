@@ -6,6 +6,7 @@ latency_budget_ms: null  # a slower candidate is never trained, and never become
 data:
   source: conf/data/demo.yaml  # a dataset's folder or archive, or a file of conf/data/
   layout: null  # needed only if two layouts fit
+  ray: true  # packs on Ray Data; false packs in threads, and null uses Ray for a large set only
 
 # A named model. Other keys change it, such as `width: 0.5`.
 model:

@@ -1,6 +1,7 @@
 """The connection to Ray, and how its resources are shared out."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -15,9 +16,20 @@ CORES_PER_TRIAL = 4
 
 _TUNING = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.1",  # each report of a worker waits for the next check
-    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # MLflow has the curves
+    # Tune's own handler would end a search on Ctrl-C as if its budget were spent.
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
 }
-_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo"}
+_PRIVATE = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps Ray on loopback
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # one process less: nobody drains this node
+    "RAY_TRAIN_METRICS_ENABLED": "0",  # they are for the dashboard
+}
+
+
+def is_private() -> bool:
+    """Whether `connected` starts a Ray of its own."""
+    return os.environ.get("RAY_ADDRESS", "") in ("", "local")
 
 
 @contextmanager
@@ -28,16 +40,16 @@ def connected() -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
-    address = os.environ.get("RAY_ADDRESS") or "local"
-    defaults = _TUNING | (_LOOPBACK if address == "local" else {})
+    defaults = _TUNING | (_PRIVATE if is_private() else {})
     for name, value in defaults.items():
         os.environ.setdefault(name, value)
     logs.divert()
     try:
-        if address == "local":
+        if is_private():
             _start_local()
         else:
-            _attach(address)
+            _attach(os.environ["RAY_ADDRESS"])
+        logs.divert()  # ray.init removes the handlers of its logger
         yield
     finally:
         ray.shutdown()

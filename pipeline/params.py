@@ -10,6 +10,8 @@ from pipeline.presets import dotted, read_yaml
 from scnet.errors import UserError
 from scnet.settings import parse
 
+Runtime = Literal["openvino", "onnx", "torch"]
+
 
 def _at_least(least: int, key: str, value: float | None) -> None:
     if value is not None and value < least:
@@ -20,6 +22,7 @@ def _at_least(least: int, key: str, value: float | None) -> None:
 class Data:
     source: Path = Path("conf/data/demo.yaml")
     layout: str | None = None
+    ray: bool | None = True
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ class Finalists:
 
 @dataclass(frozen=True)
 class Release:
-    format: Literal["openvino", "onnx", "torch"] = "openvino"
+    format: Runtime = "openvino"
     int8: bool = False
 
     def __post_init__(self) -> None:

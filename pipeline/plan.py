@@ -10,6 +10,7 @@ from pipeline.project import Project
 from pipeline.search.space import Space, read_space
 from pipeline.search.table import Table, read_table
 from pipeline.sources import Source, read_source
+from scnet.data.readers.layouts import check_layout
 from scnet.errors import UserError
 from scnet.model.card import read_card
 
@@ -30,6 +31,7 @@ def make_plan(project: Project) -> Plan:
     data = read_source(root, params.data.source, "data.source")
     if data.is_none:
         raise UserError(f"data.source: {params.data.source} names no images.")
+    check_layout(params.data.layout)
     network = {f"model.{key}": value for key, value in params.model.overrides.items()}
     base = Layers.of(params.model.name, params.train.recipe, root).then(network, "params.yaml")
     train = _with_recipe(base, params.train.overrides, "train")

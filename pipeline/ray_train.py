@@ -15,7 +15,7 @@ from typing import Any
 import ray.train
 from ray.train.torch import TorchTrainer
 
-from pipeline.cluster import connected, nodes, worker_share
+from pipeline.cluster import connected, is_private, nodes, worker_share
 from pipeline.headline import headline
 from pipeline.params import Cluster
 from scnet.data.shards import Dataset
@@ -53,7 +53,7 @@ def train_on_ray(
     journal = storage / "reports.jsonl"
     with connected():
         share = worker_share(nodes(), cluster.workers, most=_most_workers(run))
-        trainer = TorchTrainer(
+        trainer = _Trainer(
             _work,
             train_loop_config={"run": run},
             scaling_config=ray.train.ScalingConfig(
@@ -75,6 +75,18 @@ def train_on_ray(
             shutil.copytree(finished, folder, dirs_exist_ok=True)
     shutil.rmtree(storage)
     return read_json(out / "metrics.json")
+
+
+class _Trainer(TorchTrainer):
+    def _create_default_callbacks(self) -> list[Any]:
+        """A private Ray goes without the cleaner of placement groups, since all ends with it.
+
+        The cleaner polls the dashboard, and with none it holds up the end of each run for 12 s.
+        """
+        callbacks = super()._create_default_callbacks()
+        if not is_private():
+            return callbacks
+        return [c for c in callbacks if type(c).__name__ != "PlacementGroupCleanerCallback"]
 
 
 def _most_workers(run: Run) -> int:

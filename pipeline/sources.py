@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Literal
 
 from pipeline.presets import read_yaml
+from scnet.data.archives import ARCHIVE_SUFFIX
 from scnet.errors import UserError
 from scnet.settings import parse
-
-ARCHIVES = (".zip", ".tar")
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,7 @@ def read_source(root: Path, source: Path, key: str) -> Source:
 
 def check_watchable(path: Path, key: str) -> None:
     """DVC watches the path alone, so through an index file it would miss an edited label."""
-    if path.is_file() and path.suffix.lower() not in ARCHIVES:
+    if path.is_file() and not ARCHIVE_SUFFIX.search(path.name):
         raise UserError(f"{key}: name the dataset's folder or archive, not the file {path}.")
 
 
@@ -69,10 +68,14 @@ def check_present(root: Path, source: Source, key: str) -> None:
 
 
 def prepare_source(
-    root: Path, source: Source, out: Path, kind: str, layout: str | None = None
+    root: Path,
+    source: Source,
+    out: Path,
+    kind: str,
+    layout: str | None = None,
+    use_ray: bool | None = None,
 ) -> None:
     """Generate, download or find the images, and pack them into `out`."""
-    from scnet.data.download import fetch_coco
 
     from pipeline.ray_data import prepare_dataset
     from scnet.data.demo import write_demo
@@ -83,10 +86,12 @@ def prepare_source(
             raw = Path(scratch) / "demo"
             write_demo(raw, **asdict(source.generate))
         elif source.download:
+            from scnet.data.download import fetch_coco
+
             raw = fetch_coco(root / source.path, source.mirror)
         else:
             raw = root / source.path
-        dataset = prepare_dataset(raw, out, layout=layout)
+        dataset = prepare_dataset(raw, out, layout=layout, use_ray=use_ray)
     if dataset.kind != kind:
         shutil.rmtree(out)
         raise UserError(f"{source.path or 'The demo set'} holds {dataset.kind} data, not {kind}.")

@@ -1,14 +1,12 @@
 """`scnet table`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
 from scnet.errors import UserError
 from scnet.progress import say
-
-RUNTIMES = ("openvino", "onnx", "torch")
 
 
 def table(
@@ -17,7 +15,7 @@ def table(
     out: Annotated[Path, Option(help="The folder for the table, its models and MLflow's file.")],
     seeds: Annotated[int, Option(min=1, help="Runs of each row, for the spread.")] = 1,
     runtime: Annotated[
-        str, Option(help="What FPS is timed in: openvino, onnx or torch.")
+        Literal["openvino", "onnx", "torch"], Option(help="What FPS is timed in.")
     ] = "torch",
     changes: Annotated[
         list[str] | None,
@@ -29,18 +27,15 @@ def table(
     Example: scnet table table1 data/cells --out tables --seeds 3 --set model.width=0.25
     --set size=192 --set epochs=10
     """
-    from scnet.data.prepare import open_dataset
-
     from pipeline import logs
     from pipeline.presets import assignments, load_preset
     from pipeline.search.table import read_table
+    from scnet.data.prepare import open_dataset
     from scnet.files import check_replaceable
 
     values = load_preset("search", preset)
     if "rows" not in values:
         raise UserError(f"The preset {preset!r} is a search, not a table. `dvc repro` runs it.")
-    if runtime not in RUNTIMES:
-        raise UserError(f"--runtime must be one of {', '.join(RUNTIMES)}, not {runtime!r}.")
     reduction = ("--set", assignments(changes or ()))
     rows = read_table(values, f"conf/search/{preset}.yaml", reduction, seeds)
     root = out.resolve()

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from scnet.inference.latency import Latency, time_spec
-
 from pipeline.installed import training_code
 from pipeline.layers import Layers
+from pipeline.params import Runtime
 from pipeline.search.job import Job
 from pipeline.search.trials import Trial, read_trials, write_trials
 from pipeline.tracking import Tracker
 from scnet.data.shards import Dataset
 from scnet.files import check_format, digest, read_json, staged_folder, write_json
+from scnet.inference.latency import Latency, time_spec
 from scnet.progress import say
 from scnet.training.run import Run
 
@@ -32,7 +32,7 @@ class Setting:
     state: Path
     experiment: str
     dataset: Path
-    runtime: str  # the one that candidates are timed in
+    runtime: Runtime  # the one that candidates are timed in
 
 
 class Study:

@@ -5,7 +5,6 @@ Candidates are timed between rounds, when nothing trains, so that training canno
 
 import contextlib
 import io
-import os
 import tempfile
 from collections.abc import Callable
 from typing import Any
@@ -24,8 +23,6 @@ NextRound = Callable[[int], list[tuple[Trial, Job]]]
 
 def run_rounds(study: Study, next_round: NextRound, show: Callable[[float], None]) -> None:
     """`show` is told how much of the running trials' work is done, in trials."""
-    # Tune's own handler would end the search on Ctrl-C as if the budget were spent.
-    os.environ["TUNE_DISABLE_SIGINT_HANDLER"] = "1"
     with connected(), tempfile.TemporaryDirectory() as scratch:
         share = trial_share(nodes())
         tuner = tune.Tuner(

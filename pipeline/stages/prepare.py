@@ -11,6 +11,6 @@ def run(project: Project) -> None:
     check_present(project.root, plan.data, "data.source")
     if not project.pretrain_dataset.exists():  # say so now, not after a long download
         check_present(project.root, plan.pretrain_data, "pretrain.source")
-    layout = project.params.data.layout
-    prepare_source(project.root, plan.data, project.dataset, "detection", layout)
+    data = project.params.data
+    prepare_source(project.root, plan.data, project.dataset, "detection", data.layout, data.ray)
     say(f"Wrote the dataset to {project.dataset}")

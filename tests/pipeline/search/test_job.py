@@ -1,0 +1,71 @@
+import pytest
+
+from pipeline.layers import Layers
+from pipeline.presets import load_preset
+from pipeline.search.job import Job, run_job
+from pipeline.search.space import read_space
+from scnet.data.demo import write_demo
+from scnet.data.prepare import prepare
+from scnet.training.run import Run
+
+TINY = {
+    "size": 128,
+    "model.width": 0.5,
+    "batch": 4,
+    "epochs": 4,
+    "validations": 2,
+    "ramp_epochs": 0,
+}
+SPACE = read_space(load_preset("search", "default"), "", Layers("sc-nano").then(TINY, ""))
+
+
+@pytest.fixture(scope="module")
+def trial(tmp_path_factory):
+    """Runs a trial with these settings, and returns its events and its outcome."""
+    home = tmp_path_factory.mktemp("job")
+    write_demo(home / "raw", kind="detection", train=4, val=2, size=128)
+    dataset = prepare(home / "raw", home / "prepared").path
+
+    def run(settings, floor=0.0):
+        layers, folder, messages = SPACE.layers(settings), tmp_path_factory.mktemp("trial"), []
+        job = Job(Run(dataset, layers.spec, layers.recipe), folder / "out", folder / "state", floor)
+        run_job(job, messages.append)
+        *events, last = messages
+        assert job.out.exists() == (last["outcome"]["status"] == "complete")
+        return events, last["outcome"]
+
+    return run
+
+
+def test_a_trial_below_its_floor_stops_halfway(trial):
+    events, outcome = trial({}, floor=0.99)
+    assert [event["progress"] for event in events] == [0.5]
+    assert outcome["status"] == "stopped"
+
+
+def test_a_trial_that_diverges_is_recorded_as_failed(trial):
+    _, outcome = trial({"lr": 1e38})
+    assert outcome["status"] == "failed"
+    assert "stopped being a number" in outcome["error"]
+
+
+@pytest.fixture(scope="module")
+def weights_of(trial):
+    def weights_sum(settings):
+        events, outcome = trial(settings)
+        assert outcome["status"] == "complete", outcome
+        return events[-1]["metrics"]["weights_sum"]
+
+    return weights_sum
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("key", SPACE.choices)
+def test_every_searched_value_changes_what_the_trial_learns(weights_of, key):
+    context = {"mini_batches": 2} if key == "model.norm" else {}  # or CmBN is BatchNorm
+    learned = [weights_of(context | {key: choice}) for choice in SPACE.choices[key]]
+    assert len(set(learned)) == len(learned)
+
+
+def test_the_same_settings_learn_the_same(weights_of):
+    assert weights_of({}) == weights_of({})

@@ -1,0 +1,71 @@
+"""Studies on real Ray Tune and MLflow."""
+
+import json
+from dataclasses import replace
+
+import pytest
+from mlflow import MlflowClient
+
+from pipeline.cluster import connected
+from pipeline.commands.table import table
+from pipeline.layers import Layers
+from pipeline.params import Params, Search
+from pipeline.search.run import run_search
+from pipeline.search.space import read_space
+from pipeline.search.study import Setting
+from pipeline.search.trials import read_trials
+from scnet.data.demo import write_demo
+from scnet.data.prepare import prepare
+from scnet.training.run import Run, train
+
+pytestmark = pytest.mark.slow
+
+BASE = Layers("sc-nano").then({"size": 64, "model.width": 0.25, "batch": 4, "epochs": 1}, "")
+SPACE = read_space({"space": {"size": [96], "flip": [False]}, "guesses": [{"lr": 1e38}]}, "", BASE)
+
+
+@pytest.fixture(scope="module")
+def setting(tmp_path_factory):
+    root = tmp_path_factory.mktemp("study")
+    write_demo(root / "raw", kind="detection", train=8, val=4, size=64)
+    dataset = prepare(root / "raw", root / "prepared").path
+    train(Run(dataset, BASE.spec, BASE.recipe), root / "base", root / "base state")
+    with connected():
+        yield Setting(root, root / "state", "studies", dataset, "torch")
+
+
+def search(setting, out, trials, **changes):
+    params = replace(Params(search=Search(trials=trials)), **changes)
+    run_search(SPACE, setting, setting.root / "base", params, out)
+    return read_trials(out)
+
+
+def test_a_failure_is_recorded_and_a_larger_budget_continues_the_study(setting, tmp_path):
+    first = search(setting, tmp_path / "first", 2)
+    assert [trial.status for trial in first] == ["failed", "complete"]
+    second = search(setting, tmp_path / "second", 3)
+    assert second[:2] == first  # a trial that ran again would have other timings
+    assert len(second) == 3
+    client = MlflowClient(f"sqlite:///{setting.root / 'mlflow.db'}")
+    parent = client.get_run(json.loads((tmp_path / "second/study.json").read_text())["run_id"])
+    query = f"tags.`mlflow.parentRunId` = '{parent.info.run_id}'"
+    children = client.search_runs([parent.info.experiment_id], query)
+    assert sorted(run.info.run_id for run in children) == sorted(trial.run_id for trial in second)
+
+
+def test_a_candidate_over_the_latency_budget_is_never_trained(setting, tmp_path, capsys):
+    trials = search(setting, tmp_path / "out", 1, latency_budget_ms=1e-6)
+    assert [(trial.status, trial.ap) for trial in trials] == [("over budget", None)] * 3
+    assert list((tmp_path / "out/models").iterdir()) == []
+    assert "No candidate fits the budget" in capsys.readouterr().err
+
+
+def test_a_table_runs_in_one_command_and_takes_more_seeds_later(setting, tmp_path, capsys):
+    changes = ["model.width=0.125", "size=64", "epochs=1", "batch=4", "validations=1"]
+    table("table3", setting.dataset, tmp_path, changes=changes)
+    first = read_trials(tmp_path / "table3")
+    table("table3", setting.dataset, tmp_path, seeds=2, changes=changes)
+    second = read_trials(tmp_path / "table3")
+    assert second[:2] == first
+    assert [trial.settings["seed"] for trial in second] == [0, 0, 1, 1]
+    assert capsys.readouterr().out.endswith((tmp_path / "table3/table.md").read_text() + "\n")

@@ -1,0 +1,164 @@
+"""One tiny project through real DVC, Ray and MLflow."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from dvc.repo import Repo
+from mlflow import MlflowClient
+
+from pipeline.scaffold import create_project
+from scnet.data.demo import write_demo
+from scnet.data.shards import Dataset
+from scnet.model.card import read_card
+
+PARAMS = """
+name: tiny
+latency_budget_ms: null
+data: {source: my data}
+model: {name: sc-nano, width: 0.25}
+pretrain: {source: conf/data/demo-classes.yaml, size: 64, epochs: 1, validations: 1}
+train: {recipe: fast, size: 64, epochs: 2, batch: 8, validations: 2}
+search: {preset: tiny, trials: 2, trial: {epochs: 1}}
+finalists: {count: 1, epochs: 1}
+release: {format: torch}
+"""
+SPACE = """
+space: {size: [96], flip: [false], model.blocks.2: [[3, 1, 1, 2]]}
+guesses: [{size: 96, model.blocks.2: [3, 1, 1, 2]}]
+"""
+
+
+def run(root, *command):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("MLFLOW_TRACKING")}
+    done = subprocess.run(
+        command, cwd=root, env=environment | {"PATH": path}, capture_output=True, text=True
+    )
+    return done.returncode, done.stdout + done.stderr
+
+
+def read(path):
+    return json.loads(path.read_text())
+
+
+def stale(root):
+    with Repo(str(root)) as repo:
+        return {name.rpartition(":")[2] for name in repo.status()}
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    root = tmp_path_factory.mktemp("repro") / "a project"
+    create_project(root, "demo", None, None)
+    write_demo(root / "my data", kind="detection", train=16, val=8, size=64)
+    (root / "params.yaml").write_text(PARAMS)
+    (root / "conf/search/tiny.yaml").write_text(SPACE)
+    classes = "generate: {kind: classification, train: 32, val: 16, size: 64}"
+    (root / "conf/data/demo-classes.yaml").write_text(classes)
+    status, output = run(root, "dvc", "repro")
+    assert status == 0, output
+    return root, output
+
+
+@pytest.fixture
+def root(finished):
+    return finished[0]
+
+
+@pytest.fixture
+def edit(root):
+    """Replaces text in a file of the project, until the test ends."""
+    originals = {}
+
+    def replace(name, old, new):
+        text = (root / name).read_text()
+        assert old in text
+        originals.setdefault(name, text)
+        (root / name).write_text(text.replace(old, new, 1))
+
+    yield replace
+    for name, text in originals.items():
+        (root / name).write_text(text)
+
+
+def runs_of(root):
+    client = MlflowClient(f"sqlite:///{root / 'mlflow.db'}")
+    return client, client.search_runs([client.get_experiment_by_name("tiny").experiment_id])
+
+
+def test_it_ends_with_a_report_and_a_registered_frontier(root):
+    client, _ = runs_of(root)
+    versions = {f"models:/tiny/{v.version}" for v in client.search_model_versions()}
+    frontier = read(root / "reports/frontier.json")
+    assert frontier
+    assert {point["uri"] for point in frontier} <= versions
+    assert (root / "reports/index.html").stat().st_size > 0
+
+
+def test_searched_values_reach_the_trial_and_its_finalist(root):
+    first, second = read(root / "outputs/search/trials.json")
+    assert (first["status"], second["status"]) == ("complete", "complete")
+    assert first["values"] != second["values"]
+    base, finalist = read(root / "outputs/finalists/finalists.json")
+    chosen = first if finalist["name"] == first["name"] else second
+    assert base["name"] == "sc-nano"
+    for folder, trial in [
+        ("search/models", first),
+        ("search/models", second),
+        ("finalists", chosen),
+    ]:
+        card = read_card(root / "outputs" / folder / trial["name"])
+        assert card.size == trial["values"]["size"]
+        assert list(card.spec.blocks[2]) == trial["values"]["model.blocks.2"]
+
+
+def test_mlflow_has_a_parent_with_a_child_for_each_trial_and_finalist(root):
+    client, runs = runs_of(root)
+    by_name = {run.info.run_name: run for run in runs}
+    parent = by_name["search tiny"].info.run_id
+    children = [run for run in runs if run.data.tags.get("mlflow.parentRunId") == parent]
+    finalist = read(root / "outputs/finalists/finalists.json")[1]["name"]
+    names = sorted(run.info.run_name for run in children)
+    assert names == [f"finalist {finalist}", "trial-01", "trial-02"]
+    assert {run.info.status for run in runs} == {"FINISHED"}
+    fingerprint = Dataset(root / "outputs/dataset").fingerprint
+    assert {run.data.tags["scnet.dataset"] for run in children} == {fingerprint}
+    assert by_name["trial-01"].data.params["size"] == "96"
+    assert "top1" in by_name["pretrain"].data.metrics
+    curve = client.get_metric_history(by_name["train"].info.run_id, "loss")
+    assert [point.step for point in curve] == [2, 4]
+
+
+def test_the_libraries_chatter_stays_off_the_terminal(finished):
+    root, output = finished
+    assert not [word for word in ("INFO", "WARNING", "Warning", "pid=") if word in output], output
+    assert "INFO" in (root / ".scnet/scnet.log").read_text()
+
+
+def test_a_second_repro_runs_nothing(root):
+    status, output = run(root, "dvc", "repro")
+    assert status == 0
+    assert "Running stage" not in output
+
+
+def test_a_changed_search_setting_touches_nothing_before_the_search(root, edit):
+    edit("params.yaml", "trials: 2", "trials: 3")
+    assert stale(root) == {"search", "report"}
+
+
+def test_an_edited_label_is_seen(root, edit):
+    edit("my data/train/annotations.json", '"image_id": 1,', '"image_id": 2,')
+    assert stale(root) == {"prepare"}
+
+
+def test_a_bad_setting_of_a_late_stage_stops_the_first(root, edit):
+    edit("params.yaml", "count: 1", "count: 1, flipp: true")
+    status, output = run(root, "scnet", "stage", "prepare")
+    assert status == 1
+    assert (
+        output == "Error: params.yaml, finalists: unknown setting 'flipp'. Did you mean 'flip'?\n"
+    )
