@@ -13,6 +13,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -52,15 +53,21 @@ class Unpacker:
 
     def members(self, name: str, blob: Blob) -> dict[str, Blob]:
         """The files in the archive `name`, by their paths inside it."""
-        try:
+        with _damage_reported(name):
             if name.lower().endswith(".tar") and _is_plain_tar(blob):
                 return dict(self._plain_tar(name, blob))
             read = self._zip if name.lower().endswith(".zip") else self._compressed_tar
             with self._new_spool().open("wb") as spool:
                 return dict(read(name, self._as_file(blob), spool))
-        except _DAMAGE as error:
-            reason = str(error).splitlines()[0].rstrip(":")
-            raise UserError(f"{name} is damaged or incomplete: {reason}.") from None
+
+    def extract_zip(self, path: Path) -> Path:
+        """Unpack a zip as loose files into the scratch folder, checking every member's CRC."""
+        with _damage_reported(str(path)), zipfile.ZipFile(path) as archive:
+            for info in archive.infolist():
+                self._admit(path.name, info.filename, info.file_size)
+                _check_zip_member(path.name, info)
+            archive.extractall(self._scratch)
+        return self._scratch
 
     def _zip(self, name: str, path: Path, spool: IO[bytes]) -> Iterator[tuple[str, Blob]]:
         with zipfile.ZipFile(path) as archive:
@@ -129,6 +136,15 @@ class Unpacker:
         self._spools += 1
         self._scratch.mkdir(parents=True, exist_ok=True)
         return self._scratch / str(self._spools)
+
+
+@contextmanager
+def _damage_reported(name: str) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        reason = str(error).partition("\n")[0].rstrip(":")
+        raise UserError(f"{name} is damaged or incomplete: {reason}.") from None
 
 
 def _is_plain_tar(blob: Blob) -> bool:

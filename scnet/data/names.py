@@ -6,7 +6,9 @@ million files.
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from functools import lru_cache
+from itertools import takewhile
 
 TRAIN, VAL, TEST = "train", "val", "test"
 SPLITS = (TRAIN, VAL, TEST)
@@ -16,6 +18,7 @@ _SPLIT_WORDS = {
     **dict.fromkeys(("val", "valid", "validation", "validate", "valset", "minival", "eval"), VAL),
     **dict.fromkeys(("test", "testing", "testset"), TEST),
 }
+_NEUTRAL = re.compile(r"((jpe?g|png)?(images?|imgs?)|labels?|annotations?|ann(ot)?s?|xmls?|txts?)?")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
@@ -40,6 +43,17 @@ def suffix(name: str) -> str:
 def fold(text: str) -> str:
     """One spelling for names that Windows or macOS treat as the same."""
     return unicodedata.normalize("NFC", text).casefold()
+
+
+def is_neutral(folder: str) -> bool:
+    """Whether a folder's name says what kind of file it holds, and not which images."""
+    return bool(_NEUTRAL.fullmatch(folder.lower()))
+
+
+def shared_start(paths: Sequence[Sequence[str]]) -> int:
+    """How many leading parts all of `paths` have in common."""
+    columns = zip(*paths, strict=False)
+    return sum(1 for _ in takewhile(lambda parts: len(set(parts)) == 1, columns))
 
 
 @lru_cache(maxsize=4096)

@@ -1,4 +1,4 @@
-"""Check each image and copy its file into a shard: the part of preparation that runs in parallel."""
+"""Check each image and copy its file into a shard: the parallel part of preparation."""
 
 import hashlib
 import os

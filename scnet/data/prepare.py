@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scnet.data import limits
 from scnet.data.boxes import clean_boxes
 from scnet.data.listing import CROWD, DETECTION, IMAGE, Listing
-from scnet.data.names import SPLITS, TEST, TRAIN, VAL
+from scnet.data.names import SPLITS, TRAIN, VAL
 from scnet.data.packing import Mapper, map_in_threads, pack_images
 from scnet.data.readers.layouts import check_layout, read_source
 from scnet.data.repairs import Repair
@@ -136,7 +136,8 @@ def _check_listing(listing: Listing, source: Path) -> None:
         missing = [e for e in listing.repairs.entries() if e["kind"] == "no_image"]
         example = f" For one, {missing[0]['file']}: {missing[0]['reason']}." if missing else ""
         raise UserError(f"None of the images that the labels name is in {source}.{example}")
-    if listing.kind == DETECTION and not listing.rows and listing.unlabelled != {TEST}:
+    trains = any(sample.split in (TRAIN, None) for sample in listing.samples)
+    if listing.kind == DETECTION and trains and not listing.rows:
         raise UserError(f"The training split has no boxes: the labels in {source} are all empty.")
 
 

@@ -14,6 +14,7 @@ VAL_SHARE = 0.2
 MOST_VAL_IMAGES = 5000
 
 Content = tuple[int, int]  # the hash of an image's pixels
+Classes = dict[int, set[str]]  # image -> the classes in it
 
 
 def assign_splits(
@@ -27,7 +28,8 @@ def assign_splits(
     if members[TRAIN]:
         members[TRAIN] = _without_leaks(listing, members, contents)
     if members[TRAIN] and not members[VAL]:
-        moved = _choose_validation(members[TRAIN], contents, _classes_of(listing, rows))
+        shown, taught = _classes_of(listing, rows), _classes_of(listing, rows[rows[:, CROWD] == 0])
+        moved = _choose_validation(members[TRAIN], contents, shown, taught)
         members[VAL] = sorted(moved)
         members[TRAIN] = [index for index in members[TRAIN] if index not in moved]
         for index in members[VAL]:
@@ -55,39 +57,45 @@ def _without_leaks(
     return kept
 
 
-def _classes_of(listing: Listing, rows: NDArray[np.float64]) -> dict[int, set[int]]:
+def _classes_of(listing: Listing, rows: NDArray[np.float64]) -> Classes:
+    names = list(listing.classes)
+    classes: Classes = defaultdict(set)
     if listing.kind == CLASSIFICATION:
-        return {index: {sample.label} for index, sample in enumerate(listing.samples)}
-    classes = defaultdict(set)
-    for image, label in rows[rows[:, CROWD] == 0][:, [IMAGE, LABEL]].astype(np.int64).tolist():
-        classes[image].add(label)
+        classes.update((index, {names[s.label]}) for index, s in enumerate(listing.samples))
+    for image, label in rows[:, [IMAGE, LABEL]].astype(np.int64).tolist():
+        classes[image].add(names[label])
     return classes
 
 
 def _choose_validation(
-    images: list[int], contents: list[Content], classes_of: dict[int, set[int]]
+    images: list[int], contents: list[Content], shown: Classes, taught: Classes
 ) -> set[int]:
-    """Take a share of each class's images, and never a class's last one.
+    """Take a share of each class's images, and never the last one that teaches a class.
 
     Pixel hashes are the seed, so the choice does not depend on file names, their order or the
-    label format. Copies of one image move together.
+    label format. Copies of one image move together. `taught` is `shown` less ignored boxes.
     """
-    copies, classes = defaultdict(list), defaultdict[Content, set[int]](set)
+    copies = defaultdict(list)
     for index in images:
         copies[contents[index]].append(index)
-        classes[contents[index]] |= classes_of.get(index, set())
-    left = Counter(label for labels in classes.values() for label in labels)
+    lessons = {content: set().union(*(taught[i] for i in own)) for content, own in copies.items()}
+    left = Counter(name for names in lessons.values() for name in names)
     if not left:
         return set()  # no boxes at all, which the caller reports
-    # Walking from the rarest classes up spreads the share evenly over them.
-    order = sorted(copies, key=lambda c: (min((left[k] for k in classes[c]), default=np.inf), c))
-    share, owed = min(VAL_SHARE, MOST_VAL_IMAGES / len(order)), 1.0
+    frequency = Counter(name for index in images for name in shown[index])
+
+    def rarest(content: Content) -> tuple[float, str]:
+        own = shown[copies[content][0]]
+        return min(((frequency[name], name) for name in own), default=(np.inf, ""))
+
+    # Walking class by class, from the rarest up, spreads the share evenly over them.
+    share, owed = min(VAL_SHARE, MOST_VAL_IMAGES / len(copies)), 1.0
     chosen: set[int] = set()
-    for content in order:
-        spare = all(left[label] > 1 for label in classes[content])
-        if owed >= 1 and spare and (classes[content] or chosen):
+    for content in sorted(copies, key=lambda content: (rarest(content), content)):
+        spare = all(left[name] > 1 for name in lessons[content])
+        if owed >= 1 - 1e-9 and spare and (lessons[content] or chosen):
             chosen.update(copies[content])
-            left.subtract(classes[content])
+            left.subtract(lessons[content])
             owed -= 1
         owed += share
     if not chosen:

@@ -157,11 +157,12 @@ def describe(dataset: Dataset, summary: Summary, size: int) -> list[str]:
     if ignored := sum(counts.get("ignored_boxes", 0) for counts in splits.values()):
         lines.append(f"{ignored:,} crowd or difficult boxes are ignored in training and scoring.")
     if sizes := box_sizes(dataset, size):
-        lines.append(
-            f"At {size} px, boxes measure {sizes['p5']:g} to {sizes['p95']:g} px (5th to 95th "
-            f"percentile), median {sizes['median']:g}. {sizes['tiny']:.0%} have a side under {_TINY} px"
-            + (": train at a larger size to find those." if sizes["tiny"] > 0.1 else ".")
-        )
+        advice = ": train at a larger size to find those" if sizes["tiny"] > 0.1 else ""
+        lines += [
+            f"At {size} px, nine in ten boxes measure {sizes['p5']:.0f} to {sizes['p95']:.0f} px, "
+            f"and the median is {sizes['median']:.0f}.",
+            f"{sizes['tiny']:.0%} have a side under {_TINY} px{advice}.",
+        ]
     return lines + [f"Warning: {warning}" for warning in summary["warnings"]]
 
 

@@ -4,8 +4,8 @@ Readers reach files through a `Tree` only, so no name inside a label file can op
 """
 
 import os
+import posixpath
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
@@ -15,12 +15,21 @@ from urllib.parse import unquote
 from scnet.data import limits
 from scnet.data.archives import ARCHIVE_SUFFIX, Blob, Unpacker, leads_outside
 from scnet.data.images import SUFFIXES
-from scnet.data.names import base, fold, folder_of, split_named, stem, suffix
+from scnet.data.names import (
+    base,
+    fold,
+    folder_of,
+    is_neutral,
+    shared_start,
+    split_named,
+    stem,
+    suffix,
+)
 from scnet.data.shards import is_prepared
 from scnet.errors import UserError
 
-_LABEL_SUFFIXES = {".json", ".xml", ".txt", ".yaml", ".yml", ".names", ".labels", ".csv", ".mat"}
 _POINTER_SUFFIXES = {".json", ".yaml", ".yml"}
+_LABEL_SUFFIXES = _POINTER_SUFFIXES | {".xml", ".txt", ".names", ".labels", ".data", ".csv", ".mat"}
 _CLUTTER_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "__pycache__"}
 
 
@@ -34,6 +43,7 @@ class Tree:
         self.root = root
         self.files = dict(sorted(files.items()))
         self.chosen = chosen
+        self._ending_tables: dict[int, dict[str, list[str]]] = {}
         self.images = self.with_suffix(*SUFFIXES)
 
     def with_suffix(self, *suffixes: str) -> list[str]:
@@ -65,34 +75,76 @@ class Tree:
     def find_image(self, written: str, cited_in: str, split: str | None = None) -> str | None:
         """The image that the file `cited_in` means by the path `written`, if the dataset has it.
 
-        The path may be another machine's, so the image is found by its name. Namesakes are told
-        apart by the end of the path, then by split, then by nearness to the citing file.
+        The path may be another machine's, so the image is found by the longest ending that fits.
+        Namesakes are told apart by split, then by nearness to the citing file.
         """
         path = written.strip().replace("\\", "/")
-        found = self._by_base.get(fold(base(path))) or self._by_base.get(fold(base(unquote(path))))
-        if found and len(found) == 1 and "/" not in path and "/" not in found[0]:
-            return found[0]
-        ranks = {name: _likeness(name, path, cited_in, split) for name in found or ()}
-        ranked = sorted((name for name in ranks if ranks[name]), key=ranks.__getitem__)
-        if len(ranked) > 1 and ranks[ranked[-1]] == ranks[ranked[-2]]:
-            raise UserError(
-                f"{cited_in}: {written!r} could be {ranked[-2]} or {ranked[-1]}. "
-                "Write its folder in the path."
-            )
-        if not ranked:
+        found = self._endings(path, split) or self._endings(unquote(path), split)
+        if not found:
             self._refuse_if_outside(path, cited_in)
-        return ranked[-1] if ranked else None
+            return None
+        if len(found) > 1:
+            ranks = {name: _likeness(name, path, cited_in, split) for name in found}
+            found = sorted(found, key=ranks.__getitem__, reverse=True)
+            if ranks[found[0]] == ranks[found[1]]:
+                raise UserError(
+                    f"{cited_in}: {written!r} could be {found[0]} or {found[1]}. "
+                    "Write its folder in the path."
+                )
+        return found[0]
+
+    def _endings(self, path: str, split: str | None) -> list[str]:
+        """The images that share the longest ending with `path`.
+
+        Where its own folder or split lacks the image, a namesake from another is not taken.
+        """
+        parts = [part for part in fold(path).split("/") if part not in ("", ".", "..")]
+        found: list[str] = []
+        for length in range(1, len(parts) + 1):
+            if not (longer := self._by_ending(length).get("/".join(parts[-length:]))):
+                if length == 2 and parts[-2] in self._telling_folders:
+                    return []
+                break
+            found = longer
+            if len(found) == 1 and length > 1:
+                break
+        if split not in self._splits:
+            return found
+        allowed = (None, split, split_named(folder_of(path)))
+        return [name for name in found if split_named(folder_of(name)) in allowed]
+
+    def _by_ending(self, length: int) -> dict[str, list[str]]:
+        if length not in self._ending_tables:
+            table = self._ending_tables[length] = defaultdict(list)
+            for name in self.images:
+                table["/".join(fold(name).split("/")[-length:])].append(name)
+        return self._ending_tables[length]
 
     def _refuse_if_outside(self, path: str, cited_in: str) -> None:
         if not leads_outside(path):
             return
-        for start in (self.root, self.root / folder_of(cited_in), self.root / "images"):
-            target = Path(os.path.normpath(start.absolute() / path))
-            if not target.is_relative_to(self.root.absolute()) and os.path.lexists(target):
+        root = self.root.absolute()
+        for start in (root, root / "images", Path(self.files[cited_in].path).parent):
+            target = Path(os.path.normpath(start / path))
+            if not target.is_relative_to(root) and os.path.lexists(target):
                 raise UserError(
                     f"{cited_in}: {path!r} lies outside the dataset, so it is not read. "
                     "Move it in, or name a folder that holds both labels and images."
                 )
+
+    @cached_property
+    def image_folders(self) -> list[str]:
+        return sorted(set(map(folder_of, self.images)))
+
+    @cached_property
+    def _splits(self) -> set[str]:
+        """The splits that have image folders of their own."""
+        return {split for folder in self.image_folders if (split := split_named(folder))}
+
+    @cached_property
+    def _telling_folders(self) -> set[str]:
+        """The names of image folders, less those like `images` that any path may hold."""
+        return {fold(base(f)) for f in self.image_folders if not is_neutral(base(f))}
 
     @cached_property
     def _by_suffix(self) -> dict[str, list[str]]:
@@ -101,24 +153,17 @@ class Tree:
             groups[suffix(name)].append(name)
         return groups
 
-    @cached_property
-    def _by_base(self) -> dict[str, list[str]]:
-        groups = defaultdict(list)
-        for name in self.images:
-            groups[fold(base(name))].append(name)
-        return groups
-
 
 def _likeness(name: str, path: str, cited_in: str, split: str | None) -> tuple[int, ...]:
-    """How well the image `name` answers to `path`: higher is better, and empty is not at all."""
-    folders = fold(folder_of(name)).split("/")
-    written = fold(folder_of(path)).split("/") if "/" in path else []
-    tail = len(os.path.commonprefix([folders[::-1], written[::-1]]))
-    near = len(os.path.commonprefix([folders, fold(folder_of(cited_in)).split("/")]))
-    exact = unicodedata.normalize("NFC", base(name)) == unicodedata.normalize("NFC", base(path))
-    whole = tail == len(written)
-    in_split = split is not None and split_named(folder_of(name)) == split
-    return (whole, tail * whole, in_split, tail, near, exact, -len(folders) * whole)
+    """How well the image `name` answers to `path`, among namesakes. Higher is better."""
+    home = folder_of(cited_in)
+    return (
+        name == posixpath.normpath(posixpath.join(home, path)),
+        split is not None and split_named(folder_of(name)) == split,
+        shared_start([name.split("/"), home.split("/")]),
+        base(name) == base(path),
+        fold(name) in (fold(path), fold(f"images/{path}")),
+    )
 
 
 def locate(source: Path) -> tuple[Path, str | None]:
@@ -234,9 +279,8 @@ def _archives_to_open(files: dict[str, Blob]) -> list[str]:
 
 def _unwrapped(files: dict[str, Blob], root: Path) -> dict[str, Blob]:
     """Drop the folders that wrap everything, so that `my_test_set/` is not taken for a split."""
-    wrappers = os.path.commonprefix(
-        [f.split("/")[:-1] for f in (min(files), max(files))] if files else [[]]
-    )
+    ends = [name.split("/")[:-1] for name in (min(files, default=""), max(files, default=""))]
+    wrappers = ends[0][: shared_start(ends)]
     cut = 0
     for depth, part in enumerate(wrappers):
         if split_named(part, whole=True) and (depth or root.is_dir()):

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -90,23 +90,23 @@ def _identified(own: int, source_id: int | str | None) -> Record:
     return {"id": own} if source_id in (own, None) else {"id": own, "source_id": source_id}
 
 
-def _is_usable_id(source_id: int | str | None) -> bool:
+def _is_usable_id(source_id: int | str | None) -> TypeGuard[int]:
     return isinstance(source_id, int) and 0 <= source_id <= _LARGEST_ID
 
 
 def _category_ids(source_ids: Sequence[int | str | None]) -> list[int]:
     """The source's ids where they are unique whole numbers, and free ones for the rest."""
+    taken = set(source_ids)
     free = (own for own in count(1) if own not in taken)
-    taken, ids = set(source_ids), dict[int, None]()
+    ids: dict[int, None] = {}
     for source_id in source_ids:
-        keep = isinstance(source_id, int) and _is_usable_id(source_id) and source_id not in ids
-        ids[source_id if keep else next(free)] = None  # type: ignore[index]
+        ids[source_id if _is_usable_id(source_id) and source_id not in ids else next(free)] = None
     return list(ids)
 
 
 def _image_ids(split: str, samples: list[Sample], listing: Listing) -> list[int]:
-    ids = [s.source_id for s in samples if isinstance(s.source_id, int)]
-    if len(set(filter(_is_usable_id, ids))) == len(samples):
+    ids = [sample.source_id for sample in samples if _is_usable_id(sample.source_id)]
+    if len(set(ids)) == len(samples):
         return ids
     if any(sample.source_id is not None for sample in samples):
         listing.repairs.add(Repair.RENUMBERED, f"{split}.json", "source_id keeps each old id")

@@ -17,7 +17,18 @@ from scnet.data.listing import (
     number,
     too_many_boxes,
 )
-from scnet.data.names import SPLITS, TEST, TRAIN, VAL, base, folder_of, split_named, stem
+from scnet.data.names import (
+    SPLITS,
+    TEST,
+    TRAIN,
+    VAL,
+    base,
+    fold,
+    folder_of,
+    shared_start,
+    split_named,
+    stem,
+)
 from scnet.data.repairs import Repair
 from scnet.data.tree import Tree
 from scnet.errors import UserError
@@ -33,7 +44,7 @@ def label_files(tree: Tree) -> list[str]:
     if tree.chosen:
         return [tree.chosen]
     names = tree.with_suffix(".json")
-    if any(base(name).startswith("instances_") for name in names):
+    if any(base(name).startswith(("instances_", "image_info_")) for name in names):
         names = _official_choice([n for n in names if not _OTHER_TASKS.match(base(n))])
     return [name for name in names if _is_coco(tree, name)]
 
@@ -42,13 +53,14 @@ def _official_choice(names: list[str]) -> list[str]:
     """A copy of COCO holds several years and several test lists: take the newest, and test-dev."""
     official = {name: match for name in names if (match := _OFFICIAL.fullmatch(base(name)))}
     years = [match[2] for name, match in official.items() if base(name).startswith("instances")]
+    newest = max(years or [match[2] for match in official.values()], default="")
     parts = {match[1] for match in official.values()}
     passed_over = {"unlabeled", "test"} if "test-dev" in parts else {"unlabeled"}
     return [
         name
         for name in names
         if name not in official
-        or (official[name][2] == max(years, default="") and official[name][1] not in passed_over)
+        or (official[name][2] == newest and official[name][1] not in passed_over)
     ]
 
 
@@ -72,6 +84,11 @@ def read(tree: Tree, files: list[str]) -> Listing:
     described: dict[tuple[str, str], str] = {}
     for name in sorted(splits, key=lambda name: SPLITS.index(splits[name] or TRAIN)):
         _read_file(tree, name, splits[name], listing, described)
+    used = {image for _, image in described}
+    folders = set(map(folder_of, used))
+    for image in tree.images:
+        if image not in used and folder_of(image) in folders:
+            listing.repairs.add(Repair.UNUSED_IMAGE, image, "no COCO file lists it")
     return listing
 
 
@@ -165,26 +182,49 @@ def _read_images(
     described: dict[tuple[str, str], str],
 ) -> dict[Id, int | None]:
     """Map the file's image ids to places in the listing; None where the image is missing."""
-    places: dict[Id, int | None] = {}
-    own: dict[str, int] = {}
-    for image_id, record in zip(_ids(records, "images", name), records, strict=True):
-        written = record.get("file_name") or record.get("filename") or record.get("coco_url")
-        if not isinstance(written, str):
-            raise UserError(f'{name}: image {image_id!r} has no "file_name".')
-        found = tree.find_image(written, name, split)
-        if found is None:
+    ids = _ids(records, "images", name)
+    paths = [_file_name(record, name) for record in records]
+    found = _find_images(tree, name, split, paths)
+    if paths and not any(found):
+        detail = f"{paths[0]} is not in the dataset, nor is any other of its {len(paths):,} images"
+        listing.repairs.add(Repair.NO_IMAGE, name, detail)
+        return dict.fromkeys(ids)
+    own: dict[str | None, int] = {}
+    for image_id, record, written, image in zip(ids, records, paths, found, strict=True):
+        if image is None:
             listing.repairs.add(Repair.NO_IMAGE, name, f"{written} is not in the dataset")
-        elif found in own:
-            listing.repairs.add(Repair.REPEATED_IMAGE, found, f"{name} lists it under two ids")
-        elif (other := described.setdefault((split or TRAIN, found), name)) != name:
+        elif image in own:
+            listing.repairs.add(Repair.REPEATED_IMAGE, image, f"{name} lists it under two ids")
+        elif (other := described.setdefault((split or TRAIN, image), name)) != name:
             raise UserError(
-                f"{other} and {name} both label {found}. Name the file to use in place of the folder."
+                f"{other} and {name} both label {image}. "
+                "Name the file to use in place of the folder."
             )
         else:
             size = declared_size(record.get("width"), record.get("height"))
-            own[found] = listing.add_image(Sample(found, split, image_id, size))
-        places[image_id] = own[found] if found else None
-    return places
+            own[image] = listing.add_image(Sample(image, split, image_id, size))
+    return dict(zip(ids, map(own.get, found), strict=True))
+
+
+def _file_name(record: Record, name: str) -> str:
+    written = record.get("file_name") or record.get("filename") or record.get("coco_url")
+    if not isinstance(written, str):
+        raise UserError(f'{name}: image {record["id"]!r} has no "file_name".')
+    return written.replace("\\", "/")
+
+
+def _find_images(tree: Tree, name: str, split: str | None, paths: list[str]) -> list[str | None]:
+    """Each path's image. Two different paths never share one, or their boxes would mix."""
+    found = [tree.find_image(path, name, split) for path in paths]
+    owners: dict[str, str] = {}
+    for path, image in zip(paths, found, strict=True):
+        if image and (rival := owners.setdefault(image, path)) != path:
+            ends = [fold(text).split("/")[::-1] for text in (image, rival, path)]
+            theirs, ours = shared_start(ends[:2]), shared_start(ends[::2])
+            if theirs == ours:
+                raise UserError(f"{name}: {rival!r} and {path!r} could both be {image}.")
+            owners[image] = path if ours > theirs else rival
+    return [i if i and owners[i] == path else None for path, i in zip(paths, found, strict=True)]
 
 
 def _read_categories(

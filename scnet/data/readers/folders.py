@@ -4,20 +4,28 @@ ImageNet's validation images come in one flat folder, and a label file gives the
 """
 
 import io
-import os
 import re
 from collections import defaultdict
 
 from scnet.data import limits
 from scnet.data.listing import CLASSIFICATION, Listing, Sample
-from scnet.data.names import TRAIN, VAL, base, fold, folder_of, split_named, stem
+from scnet.data.names import (
+    TRAIN,
+    VAL,
+    base,
+    fold,
+    folder_of,
+    is_neutral,
+    shared_start,
+    split_named,
+    stem,
+)
 from scnet.data.repairs import Repair
 from scnet.data.tree import Tree
 from scnet.errors import UserError
 
 Place = tuple[str | None, str | None]  # a folder's split and class
 
-_NOT_CLASSES = re.compile(r"(jpeg)?images?|imgs?|labels?|annotations?|masks?", re.IGNORECASE)
 _VAL_LABELS = re.compile(r"val(?!ue)|ground_truth")
 
 
@@ -46,14 +54,12 @@ def read(tree: Tree, _: list[str]) -> Listing:
 
 
 def _places(tree: Tree) -> dict[str, Place]:
-    folders = {folder: folder.split("/") for folder in map(folder_of, tree.images)}
+    folders = {folder: folder.split("/") for folder in tree.image_folders}
     places = {folder: _below_split(parts) for folder, parts in folders.items()}
     # `train` is a split only if it has class folders. Otherwise it is the vehicle.
     if any(split == TRAIN and title for split, title in places.values()):
         return places
-    depth = len(
-        os.path.commonprefix([parts for folder, parts in folders.items() if folder] or [[]])
-    )
+    depth = shared_start([parts for folder, parts in folders.items() if folder])
     titles = {folder: _class_among(parts[depth:]) for folder, parts in folders.items()}
     if all(split_named(title, whole=True) for title in titles.values() if title):
         return places  # nothing but splits
@@ -70,7 +76,7 @@ def _below_split(parts: list[str]) -> Place:
 
 
 def _class_among(parts: list[str]) -> str | None:
-    return next((part for part in parts if part and not _NOT_CLASSES.fullmatch(part)), None)
+    return next((part for part in parts if not (is_neutral(part) or part == "masks")), None)
 
 
 def _flat_labels(tree: Tree, images: list[str], classes: list[str]) -> dict[str, str]:

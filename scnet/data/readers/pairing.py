@@ -1,17 +1,13 @@
 """Match images with label files of their own, as YOLO, VOC and LabelMe keep them."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
 
 from scnet.data.images import SUFFIXES
-from scnet.data.names import fold, folder_of, split_named, stem, suffix
+from scnet.data.names import fold, folder_of, is_neutral, split_named, stem, suffix
 from scnet.data.repairs import Repair, Repairs
 from scnet.errors import UserError
-
-# Folders that say what kind of file they hold, not which images.
-_NEUTRAL = re.compile(r"(jpe?g|png)?(images?|imgs?)|labels?|annotations?|anns?|annots|xmls?|txts?|")
 
 Member = tuple[str, str | None]  # an image and its split
 
@@ -30,13 +26,12 @@ def pair(images: list[str], labels: list[str]) -> dict[str, str]:
     for label in labels:
         if found := by_place.get((_place(folder_of(label)), fold(_image_stem(label)))):
             _claim(pairs, found, label)
-    # A folder that mirrors no image folder, like CVAT's obj_train_data, goes by stem alone.
-    mirrored, taken = {folder_of(label) for label in pairs.values()}, set(pairs)
-    for label in labels:
-        if folder_of(label) not in mirrored:
-            namesakes = by_stem.get(fold(_image_stem(label)), ())
-            if found := [i for i in namesakes if i not in taken and _may_share_split(i, label)]:
-                _claim(pairs, found, label)
+    # Folders that do not mirror each other, like CVAT's obj_train_data and images, go by stem.
+    mirrored = {folder_of(name) for both in pairs.items() for name in both}
+    for label in sorted(set(labels) - set(pairs.values())):
+        namesakes = by_stem.get(fold(_image_stem(label)), ())
+        if found := [image for image in namesakes if _may_pair(image, label, mirrored)]:
+            _claim(pairs, found, label)
     return pairs
 
 
@@ -71,7 +66,7 @@ def note_leftovers(
 
 @lru_cache(maxsize=4096)
 def _place(folder: str) -> tuple[str, ...]:
-    return tuple(part for part in fold(folder).split("/") if not _NEUTRAL.fullmatch(part))
+    return tuple(part for part in fold(folder).split("/") if not is_neutral(part))
 
 
 def _image_stem(label: str) -> str:
@@ -80,8 +75,11 @@ def _image_stem(label: str) -> str:
     return stem(name) if suffix(name) in SUFFIXES else name
 
 
-def _may_share_split(image: str, label: str) -> bool:
-    return len({split_named(folder_of(image)), split_named(folder_of(label))} - {None}) < 2
+def _may_pair(image: str, label: str, mirrored: set[str]) -> bool:
+    images, labels = folder_of(image), folder_of(label)
+    if images in mirrored or len({split_named(images), split_named(labels)} - {None}) > 1:
+        return False
+    return labels not in mirrored or _place(images)[: len(_place(labels))] == _place(labels)
 
 
 def _claim(pairs: dict[str, str], images: list[str], label: str) -> None:

@@ -1,7 +1,8 @@
 """YOLO and Darknet: a text file for each image, with a row of fractions for each object."""
 
-import posixpath
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -9,8 +10,8 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from scnet.data import limits
 from scnet.data.images import SUFFIXES
-from scnet.data.listing import Corners, Listing, Sample, bounds, number
-from scnet.data.names import TEST, base, fold, folder_of, split_named, stem, suffix
+from scnet.data.listing import LABEL, Corners, Listing, Sample, bounds, number
+from scnet.data.names import TEST, TRAIN, base, fold, folder_of, split_named, stem, suffix
 from scnet.data.readers.pairing import Member, members_by_folder, note_leftovers, pair
 from scnet.data.repairs import Repair
 from scnet.data.tree import Tree
@@ -19,25 +20,23 @@ from scnet.errors import UserError
 Settings = dict[str, Any]
 
 _CLASS_FILES = re.compile(r".*\.(names|labels)|_?(predefined_)?(classes|labels|names)\.txt")
-_NOT_LABELS = re.compile(r"(readme|licen[cs]e|requirements|notes).*")
+_NOTES = re.compile(r"readme.*|licen[cs]e|requirements|notes")
 _OVERSHOOT = 0.5  # a fraction further outside 0..1 than this is no rounding error
 _MOST_UNNAMED_CLASSES = 10_000
 _SETTINGS_BYTES = 1 << 20
 
 
 def label_files(tree: Tree) -> list[str]:
+    """Text files that may be labels or lists of images, if any has an image's name."""
     texts = [
         name
         for name in tree.with_suffix(".txt")
-        if not _CLASS_FILES.fullmatch(fold(base(name)))
-        and not _NOT_LABELS.fullmatch(fold(base(name)))
-        and "ImageSets/" not in name
+        if not _CLASS_FILES.fullmatch(fold(base(name))) and "ImageSets/" not in name
     ]
-    if not texts:
-        return []
-    stems = {fold(part(image)) for image in tree.images for part in (stem, base)}
-    texts.sort(key=lambda name: fold(stem(name)) not in stems)
-    return texts if fold(stem(texts[0])) in stems else []
+    stems = {fold(part(image)) for image in tree.images for part in (stem, base)} if texts else ()
+    namesakes = [name for name in texts if fold(stem(name)) in stems]
+    others = [name for name in texts if fold(stem(name)) not in stems]
+    return namesakes and namesakes + [n for n in others if not _NOTES.fullmatch(fold(stem(n)))]
 
 
 def read(tree: Tree, texts: list[str]) -> Listing:
@@ -53,9 +52,21 @@ def read(tree: Tree, texts: list[str]) -> Listing:
     if not any(split == TEST and image in pairs for image, split in members):
         listing.unlabelled.add(TEST)
 
+    _read_labels(tree, members, pairs, settings_file, settings, listing)
+    return listing
+
+
+def _read_labels(
+    tree: Tree,
+    members: list[Member],
+    pairs: dict[str, str],
+    settings_file: str,
+    settings: Settings,
+    listing: Listing,
+) -> None:
     names_file, names = _class_names(tree, settings_file, settings)
     labels = {own: listing.add_class(name, own, names_file) for own, name in sorted(names.items())}
-    highest = -1
+    known = f"the {len(names)} names in {names_file}" if names else "any likely count of classes"
     for image, split in members:
         place = listing.add_image(Sample(image, split))
         for line, text in tree.lines(pairs[image]) if image in pairs else ():
@@ -64,18 +75,16 @@ def read(tree: Tree, texts: list[str]) -> Listing:
             try:
                 own, corners, is_polygon = _row(text, "kpt_shape" in settings)
                 if own not in (labels or range(_MOST_UNNAMED_CLASSES)):
-                    known = f"the {len(names)} names in {names_file}" if names else "the limit"
                     raise ValueError(f"class {own} is beyond {known}; classes count from 0")
             except ValueError as error:
                 raise UserError(f"{pairs[image]}, line {line}: {error}.") from None
-            highest = max(highest, own)
             listing.add_box(place, corners, labels.get(own, own))
             if is_polygon:
                 listing.repairs.add(Repair.POLYGON, pairs[image], f"line {line} is a polygon")
-    for own in range(0 if names else highest + 1):
-        listing.add_class(str(own), own, "")
-        listing.repairs.add(Repair.NO_NAMES, "", f"no data.yaml or classes.txt names class {own}")
-    return listing
+    if not names:
+        for own in range(int(listing.box_rows()[:, LABEL].max(initial=-1)) + 1):
+            listing.add_class(str(own), own, "")
+            listing.repairs.add(Repair.NO_NAMES, "", f"no data.yaml or classes.txt names {own}")
 
 
 def _row(text: str, has_keypoints: bool) -> tuple[int, Corners, bool]:
@@ -92,10 +101,8 @@ def _row(text: str, has_keypoints: bool) -> tuple[int, Corners, bool]:
             f"the row has {len(fields)} values. A box has 5 (class, x, y, width, height), "
             "and a polygon has a class and 3 or more points"
         )
-    if max(values) > 1 + _OVERSHOOT or min(values) < -1 - _OVERSHOOT:
-        raise ValueError(
-            f"{max(values, key=abs):g} looks like pixels. YOLO rows hold fractions of the image, 0 to 1"
-        )
+    if abs(largest := max(values, key=abs)) > 1 + _OVERSHOOT:
+        raise ValueError(f"{largest:g} looks like pixels. YOLO rows hold fractions, from 0 to 1")
     if len(values) > 4:
         return int(own), bounds(values), True
     x, y, width, height = values
@@ -111,7 +118,7 @@ def _find_settings(tree: Tree) -> tuple[str, Settings]:
         if tree.chosen or re.search(rb"(?i)(\bnames|\bnc)['\"]?\s*:", tree.read(name))
     }
     if not found:
-        return "", {}
+        return _darknet_settings(tree)
     first, *others = sorted(found, key=lambda name: name.count("/"))
     for other in others:
         if _names_in(tree, other, found[other]) != _names_in(tree, first, found[first]):
@@ -120,6 +127,16 @@ def _find_settings(tree: Tree) -> tuple[str, Settings]:
                 "Name the file to use in place of the folder."
             )
     return first, found[first]
+
+
+def _darknet_settings(tree: Tree) -> tuple[str, Settings]:
+    """Darknet's obj.data says which list validates: often the one called test.txt."""
+    for name in tree.with_suffix(".data"):
+        if re.search(rb"\btrain\s*=", tree.start(name)):
+            entries = (text.partition("=") for _, text in tree.lines(name))
+            settings = {key.strip().lower(): value.strip() for key, _, value in entries}
+            return name, {key: settings[key] for key in ("train", "valid") if key in settings}
+    return "", {}
 
 
 def _parse_settings(tree: Tree, name: str) -> Settings:
@@ -189,57 +206,61 @@ def _members(
     listing: Listing,
 ) -> list[Member]:
     """Each split's images: as data.yaml says, else as lists like train.txt say, else by folder."""
-    stated: dict[str, list[str]] = {}
-    for key, value in settings.items():
-        if (split := split_named(key, whole=True)) and value not in ("", "null", "~", "None"):
-            for written in value if isinstance(value, list) else [value]:
-                if not isinstance(written, str):
-                    raise UserError(f"{settings_file}: `{key}` must be a path or a list of paths.")
-                if images := _images_at(tree, written, settings_file, split, lists, listing):
-                    stated.setdefault(split, []).extend(images)
+    stated: dict[str, list[str]] = defaultdict(list)
+    unused = set(lists)
+    for split, written in _stated_paths(settings_file, settings):
+        if found := _find(lists, written, settings_file):
+            stated[split] += _listed(tree, found[0], split, listing)
+            unused.discard(found[0])
+        elif folders := set(_find(tree.image_folders, written, settings_file)):
+            stated[split] += [image for image in tree.images if folder_of(image) in folders]
+        else:
+            detail = f"its {split} is {written}, which the dataset lacks"
+            listing.repairs.add(Repair.NO_IMAGE, settings_file, detail)
     in_settings = set(stated)
-    for name in lists:
-        split = split_named(stem(name))
-        if split and split not in in_settings and "trainval" not in fold(stem(name)):
-            stated.setdefault(split, []).extend(_listed(tree, name, split, listing))
+    for name in sorted(unused):
+        named = split_named(stem(name))
+        if named and named not in in_settings and "trainval" not in fold(stem(name)):
+            stated[named] += _listed(tree, name, named, listing)
     members = [(image, split) for split, images in stated.items() for image in sorted(set(images))]
     placed = {image for image, _ in members}
     rest = [
         (image, split)
         for image, split in members_by_folder(tree.images, pairs)
-        if image not in placed and (split or "train") not in stated
+        if image not in placed and (split or TRAIN) not in stated
     ]
     return [*members, *rest]
 
 
-def _images_at(
-    tree: Tree, written: str, file: str, split: str, lists: list[str], listing: Listing
-) -> list[str]:
-    """The images of a folder or list that data.yaml names.
+def _stated_paths(file: str, settings: Settings) -> Iterator[tuple[str, str]]:
+    for key, value in settings.items():
+        if (split := split_named(key, whole=True)) and value not in ("", "null", "~", "None"):
+            for written in value if isinstance(value, list) else [value]:
+                if not isinstance(written, str):
+                    raise UserError(f"{file}: `{key}` must be a path or a list of paths.")
+                yield split, written
 
-    Its paths rarely resolve as written, so the longest ending that the dataset has is taken.
+
+def _find(names: list[str], written: str, file: str) -> list[str]:
+    """Those of `names` at or under the path that the settings `file` gives.
+
+    Such paths rarely resolve as written, so the longest ending that the dataset has is taken:
+    from the file's folder if it can be, else from any other.
     """
-    path = posixpath.normpath(fold(written.strip().replace("\\", "/")))
-    parts = [part for part in path.split("/") if part not in ("", ".", "..")]
-    home = fold(folder_of(file))
-
-    endings = ["/".join(parts[start:]) for start in range(len(parts))] or [""]
-    folders = {folder: fold(folder) + "/" for folder in map(folder_of, tree.images)}
-    for ending in endings:
-        targets = {posixpath.join(home, ending).strip("/"), ending}
-        if found := [name for name in lists if fold(name) in targets]:
-            return _listed(tree, found[0], split, listing)
-        for target in sorted(targets, key=len, reverse=True):
-            inside = {
-                f for f, folded in folders.items() if folded.startswith(f"{target}/") or not target
-            }
-            if ending != endings[0]:
-                inside = {f for f in inside if split_named(f) in (None, split, split_named(path))}
-                if split_named(path) and not split_named(ending):
-                    continue
-            if inside:
-                return [image for image in tree.images if folder_of(image) in inside]
-    listing.repairs.add(Repair.NO_IMAGE, file, f"{split} is {written}, which the dataset lacks")
+    path = written.strip().replace("\\", "/")
+    parts = [part for part in fold(path).split("/") if part not in ("", ".", "..")]
+    home = "".join(f"/{part}" for part in fold(file).split("/")[:-1])
+    folded = {name: f"/{fold(name)}/" for name in names}
+    if not parts:
+        return [name for name in names if suffix(name) != ".txt" and folded[name].startswith(home)]
+    for start in range(len(parts)):
+        ending = "/" + "/".join(parts[start:]) + "/"
+        if split_named(base(folder_of(path))) and not split_named(ending) and start:
+            break  # `images` alone would stand for every split
+        if found := [name for name in names if folded[name].startswith(home + ending)] or [
+            name for name in names if ending in folded[name]
+        ]:
+            return found
     return []
 
 
