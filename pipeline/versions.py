@@ -1,7 +1,9 @@
 """Registering detectors with MLflow, and moving the aliases."""
 
+import os
 import shutil
 import tempfile
+import warnings
 from collections.abc import Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
@@ -130,7 +132,9 @@ class Versions:
 def save_servable(out: Path, deployed: Path, trained: Path) -> None:
     """Write an MLflow model that holds its own copy of `scnet`, and no pickle."""
     card = read_card(deployed)
-    with tempfile.TemporaryDirectory() as scratch:
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*An input example was not provided")
         folders = {DEPLOYED: deployed} | ({} if card.runtime == "torch" else {TRAINED: trained})
         # MLflow names each artifact after its folder.
         artifacts = {name: shutil.copytree(f, f"{scratch}/{name}") for name, f in folders.items()}

@@ -22,6 +22,7 @@ METRICS = (
     *("ar1", "ar10", "ar100", "ar_small", "ar_medium", "ar_large"),
 )
 UNDEFINED = -1.0  # COCO's value for a size of object that the ground truth does not have.
+_DIGITS = 13  # COCO adds an epsilon to a divisor, which would leave a perfect score just under 1.
 
 Detections = Path | str | list[dict[str, Any]] | np.ndarray
 
@@ -48,12 +49,12 @@ class Scored:
     @property
     def metrics(self) -> dict[str, float]:
         """COCO's summary as fractions; UNDEFINED for a size with no objects."""
-        return dict(zip(METRICS, map(float, self.matcher.stats), strict=True))
+        return dict(zip(METRICS, np.round(self.matcher.stats, _DIGITS).tolist(), strict=True))
 
     def precision(self) -> np.ndarray:
         """(10 IoU thresholds, 101 recalls, categories); UNDEFINED for a class with no objects."""
         assert self.matcher.eval is not None
-        return self.matcher.eval["precision"][..., 0, -1]
+        return self.matcher.eval["precision"][..., 0, -1].round(_DIGITS)
 
     def verdicts(self) -> tuple[np.ndarray, np.ndarray]:
         """Scores (K,) and whether each is right (K,) at IoU 0.5, without those on crowds."""

@@ -1,0 +1,72 @@
+import json
+import shutil
+import subprocess
+from html.parser import HTMLParser
+
+import pytest
+
+from scnet.data.shards import Dataset
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.elements, self.texts = [], []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.elements.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def check_page(html, released):
+    page = Page(html)
+    tags = {tag for tag, _ in page.elements}
+    assert "image" in tags  # the gallery
+    assert not tags & {"script", "img"}
+    for _, attributes in page.elements:
+        assert not any(name.startswith("on") or name == "src" for name in attributes)
+        assert attributes.get("href", "#").startswith(("#", "data:"))
+    assert set(Dataset(released.materials / "dataset").classes) <= set(page.texts)
+    assert any(text.endswith("&.jpg") and "<i>" in text for text in page.texts)
+    for point in released.frontier:
+        assert f"scnet predict {point['uri']} image.jpg" in page.texts
+        assert {f"{point['ap']:.3f}", f"{point['test']['ap']:.3f}"} <= set(page.texts)
+
+
+def test_the_page_is_self_contained_and_names_stay_text(released):
+    check_page((released.root / "reports/index.html").read_text("utf-8"), released)
+
+
+def test_dvc_s_files(released):
+    reports, champion = released.root / "reports", released.frontier[-1]
+    metrics = json.loads((reports / "metrics.json").read_text())
+    assert (metrics["ap"], metrics["latency_ms"]) == (champion["ap"], champion["latency_ms"])
+    assert not any("<" in path.read_text("utf-8") for path in (reports / "plots").iterdir())
+
+    pairs = json.loads((reports / "plots/confusion.json").read_text("utf-8"))
+    objects = [pair for pair in pairs if pair["actual"] != "(background)"]
+    right = sum(pair["actual"] == pair["predicted"] for pair in objects)
+    assert right / len(objects) == pytest.approx(champion["metrics"]["recall"])
+
+
+@pytest.mark.slow
+def test_chromium_opens_the_page_with_no_errors(released, tmp_path):
+    names = ("chromium", "chromium-browser", "google-chrome")
+    if not (browser := next(filter(None, map(shutil.which, names)), None)):
+        pytest.skip("Chromium is not on PATH")
+
+    def visit(page):
+        command = [browser, "--headless", "--no-sandbox", f"--user-data-dir={tmp_path / 'profile'}"]
+        command += ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+        command += ["--enable-logging=stderr", "--dump-dom", page.as_uri()]
+        result = subprocess.run(command, capture_output=True, text=True, timeout=90, check=True)
+        return result.stdout, [line for line in result.stderr.splitlines() if "CONSOLE" in line]
+
+    (tmp_path / "broken.html").write_text('<svg><rect width="nan"/></svg>')
+    assert visit(tmp_path / "broken.html")[1], "an error would go unseen"
+    dom, errors = visit(released.root / "reports/index.html")
+    assert errors == []
+    check_page(dom, released)

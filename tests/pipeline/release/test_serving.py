@@ -1,0 +1,67 @@
+import base64
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import requests
+
+
+@pytest.fixture
+def server(released, tmp_path):
+    """The address of `mlflow models serve` for the champion."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "MLFLOW_TRACKING_URI": f"sqlite:///{released.root}/mlflow.db",
+        "MLFLOW_ALLOW_PICKLE_DESERIALIZATION": "false",
+    }
+    command = "mlflow models serve -m models:/pets@champion --env-manager local --host 127.0.0.1"
+    process = subprocess.Popen(
+        [*command.split(), "--port", str(port)], cwd=tmp_path, env=environment, process_group=0
+    )
+    try:
+        deadline = time.monotonic() + 120
+        while True:
+            assert process.poll() is None and time.monotonic() < deadline, "the server is not up"
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    break
+            time.sleep(0.2)
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def post(server, content):
+    with requests.Session() as session:
+        session.trust_env = False  # no proxy
+        body = {"dataframe_records": [{"image": base64.b64encode(content).decode()}]}
+        return session.post(f"{server}/invocations", json=body, timeout=60)
+
+
+@pytest.mark.slow
+def test_the_served_champion_gives_the_boxes_of_scnet_predict(server, released, tmp_path):
+    image, out = released.materials / "image.jpg", tmp_path / "found.json"
+    command = [sys.executable, "-m", "pipeline", "predict", "models:/pets@champion", image]
+    subprocess.run([*command, "--json", out], cwd=released.root, check=True)
+    expected = json.loads(out.read_text())
+
+    (served,) = post(server, image.read_bytes()).json()["predictions"]
+    boxes = np.array(served["boxes"])
+    boxes[:, 2:] -= boxes[:, :2]
+    assert len(expected) > 0
+    assert boxes == pytest.approx(np.array([found["bbox"] for found in expected]), abs=0.02)
+    assert served["scores"] == pytest.approx([found["score"] for found in expected], abs=1e-3)
+    assert [label + 1 for label in served["labels"]] == [f["category_id"] for f in expected]
+    assert post(server, b"not an image").status_code == 400

@@ -1,0 +1,24 @@
+import numpy as np
+import pytest
+
+from pipeline.frontier import best_within, pareto
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_pareto_equals_brute_force(seed):
+    pairs = np.random.default_rng(seed).integers(1, 7, (12, 2)).tolist()  # with many ties
+    undominated = {
+        (ms, ap)
+        for ms, ap in pairs
+        if not any(m <= ms and a >= ap and (m, a) != (ms, ap) for m, a in pairs)
+    }
+    found = pareto({"latency_ms": ms, "ap": ap} for ms, ap in pairs)
+    assert [(point["latency_ms"], point["ap"]) for point in found] == sorted(undominated)
+
+
+def test_best_within_a_budget():
+    points = [{"latency_ms": ms, "ap": ap} for ms, ap in [(9, 0.6), (3, 0.5), (2, 0.5), (1, 0.1)]]
+    assert best_within(points, None) is points[0]
+    assert best_within(points, 9) is points[0]
+    assert best_within(points, 5) is points[2]
+    assert best_within(points, 0.5) is None
