@@ -9,7 +9,7 @@ from scnet.data.prepare import prepare
 from scnet.data.shards import Dataset
 
 # Below both of these, threads finish before Ray would have paid for its start.
-LARGE_IMAGES = 50_000
+LARGE_IMAGES = 100_000
 LARGE_BYTES = 4 << 30
 
 
@@ -45,5 +45,5 @@ def map_on_ray(function: Callable[[Job], Packed], jobs: Sequence[Job]) -> Iterat
         context.enable_progress_bars = context.print_on_execution_start = False
         rows = [{"job": pickle.dumps(job)} for job in jobs]
         results = ray.data.from_items(rows, override_num_blocks=len(rows)).map(run)
-        for batch in results.iter_batches(batch_size=None, batch_format="pyarrow"):
-            yield from map(pickle.loads, batch["packed"].to_pylist())
+        for row in results.iter_rows():
+            yield pickle.loads(row["packed"])

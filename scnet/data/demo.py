@@ -123,12 +123,14 @@ def _draw_object(
     angle, stretch = rng.uniform(-0.4, 0.4), np.exp(rng.uniform(-0.2, 0.2))
     rotation = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
     placed = [(o * [stretch, 1 / stretch]) @ rotation * radius + centre for o in outlines]
+    overhang = (placed[0].max(axis=0) - len(image)).clip(0) + placed[0].min(axis=0).clip(None, 0)
+    placed = [points - overhang for points in placed]
     spread = 90 if rng.random() < _OFF_COLOUR_SHARE else 15
     colour = _colour(hue + rng.uniform(-spread, spread), rng)
     # OpenCV puts whole coordinates at pixel centres; boxes put them at pixel corners.
     fixed = [np.rint((points - 0.5) * 2**_SUBPIXEL_BITS).astype(np.int32) for points in placed]
     cv2.fillPoly(image, fixed, colour, cv2.LINE_AA, _SUBPIXEL_BITS)
-    low, high = placed[0].min(axis=0).clip(0), placed[0].max(axis=0).clip(0, len(image))
+    low, high = placed[0].min(axis=0), placed[0].max(axis=0)
     return [round(float(value), 2) for value in (*low, *(high - low))]
 
 
