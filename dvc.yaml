@@ -96,6 +96,8 @@ stages:
       - ${code}/scnet/inference
       - ${code}/scnet/evaluation
       - ${code}/pipeline/frontier.py
+      - ${code}/pipeline/candidates.py
+      - ${code}/pipeline/publish.py
       - ${code}/pipeline/registry.py
       - ${code}/pipeline/release_record.py
       - ${code}/pipeline/serving.py
