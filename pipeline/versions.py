@@ -123,7 +123,7 @@ class Versions:
         try:
             return fetch(self.client, version)
         except UserError:
-            if not version.source.startswith("file:"):
+            if not str(version.source).startswith(("file:", "/")):
                 raise  # a server that is down is no reason to replace a version
             say(f"The files of {version_uri(version)} are gone, so it is passed over.")
             return None

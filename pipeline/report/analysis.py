@@ -30,7 +30,16 @@ class Exhibit:
     data_uri: str
     size: tuple[int, int]
     outcomes: list[Outcome]
-    counts: Counter[str]
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(outcome.kind for outcome in self.outcomes)
+
+    @property
+    def commonest(self) -> list[tuple[tuple[str, int | None, int | None], int]]:
+        """The most frequent (kind, actual, predicted) of its mistakes, each with its count."""
+        wrong = ((o.kind, o.actual, o.predicted) for o in self.outcomes if o.kind != "right")
+        return list(Counter(wrong).most_common(3))
 
 
 @dataclass(frozen=True)
@@ -102,5 +111,4 @@ def _exhibit(images: Split, index: int, outcomes: list[Outcome]) -> Exhibit:
         data_uri="data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode(),
         size=(width, height),
         outcomes=sorted(outcomes, key=lambda outcome: outcome.kind != "right"),
-        counts=Counter(outcome.kind for outcome in outcomes),
     )

@@ -48,8 +48,15 @@ def render(
         mean_curve=np.mean(list(analysis.evaluation.curves.values()), axis=0),
         grid=THRESHOLDS,
         frontier_axes=_frontier_axes(record, scored_trials),
-        unit_axes=Axes(500, 340),
+        unit_axes=Axes(500, 390),
+        gallery_aspect=_usual_aspect(dataset),
     )
+
+
+def _usual_aspect(dataset: Dataset) -> float:
+    """Width over height for the gallery's frames, which all have one shape."""
+    sizes = dataset.split("val").sizes
+    return round(float(np.clip(np.median(sizes[:, 0] / sizes[:, 1]), 0.75, 2)), 3)
 
 
 def _role(point: Point, budget_ms: float | None) -> str:

@@ -8,7 +8,9 @@ from pathlib import Path
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Annotation
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+from matplotlib.transforms import Bbox
 
 from scnet.errors import UserError
 from scnet.evaluation import published
@@ -17,6 +19,12 @@ from scnet.files import read_json, staged_file
 FORMATS = (".png", ".svg", ".pdf")
 # Names are the user's text, so a pair of dollar signs in one is not a formula.
 _STYLE = {"text.parse_math": False, "svg.fonttype": "none", "font.size": 9}
+_SIDES = (
+    (6, 0, "left", "center"),
+    (-6, 0, "right", "center"),
+    (0, 5, "center", "bottom"),
+    (0, -5, "center", "top"),
+)
 
 
 @dataclass(frozen=True)
@@ -74,6 +82,8 @@ def plot_tradeoff(out: Path, points: Sequence[Measured], *, with_published: bool
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
         figure.legend(loc="outside lower center", frameon=False)
+        figure.draw_without_rendering()  # the layout decides where the points lie
+        _spread_labels(axes)
         figure.savefig(staging, dpi=150)
 
 
@@ -94,13 +104,21 @@ def _draw_published(axes: Axes) -> None:
 def _draw(axes: Axes, marks: Sequence[tuple[str, float, float]], **style: str) -> None:
     _, speeds, aps = zip(*marks, strict=True)
     (line,) = axes.plot(speeds, aps, marker="o", linewidth=0.8, **style)  # type: ignore[arg-type]
-    for name, *place in marks:
-        axes.annotate(
-            name,
-            (place[0], place[1]),
-            xytext=(0, 6),
-            textcoords="offset points",
-            ha="center",
-            color=line.get_color(),
-            fontsize=8,
-        )
+    for name, speed, ap in marks:
+        colour = line.get_color()
+        axes.annotate(name, (speed, ap), (0, 0), textcoords="offset points", color=colour, size=8)
+
+
+def _spread_labels(axes: Axes) -> None:
+    """Put each label on the side of its point where it covers the fewest points and labels."""
+    labels = [text for text in axes.texts if isinstance(text, Annotation)]
+    centres = (axes.transData.transform(label.xy) for label in labels)
+    taken = [Bbox([centre - 4, centre + 4]) for centre in centres]
+
+    def put(label: Annotation, side: tuple[int, int, str, str]) -> Bbox:
+        label.set(position=side[:2], horizontalalignment=side[2], verticalalignment=side[3])
+        return label.get_window_extent()
+
+    for label in labels:
+        clashes = [put(label, side).count_overlaps(taken) for side in _SIDES]
+        taken.append(put(label, _SIDES[clashes.index(min(clashes))]))

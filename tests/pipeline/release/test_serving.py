@@ -6,27 +6,29 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
 import requests
 
+import scnet
+from pipeline.registry import resolve_model
 
-@pytest.fixture
-def server(released, tmp_path):
-    """The address of `mlflow models serve` for the champion."""
+
+@contextmanager
+def mlflow_command(arguments, folder, **variables):
+    """Starts one of MLflow's servers on loopback, and yields its address."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    environment = os.environ | {
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "MLFLOW_TRACKING_URI": f"sqlite:///{released.root}/mlflow.db",
-        "MLFLOW_ALLOW_PICKLE_DESERIALIZATION": "false",
-    }
-    command = "mlflow models serve -m models:/pets@champion --env-manager local --host 127.0.0.1"
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     process = subprocess.Popen(
-        [*command.split(), "--port", str(port)], cwd=tmp_path, env=environment, process_group=0
+        ["mlflow", *arguments.split(), "--host", "127.0.0.1", "--port", str(port)],
+        cwd=folder,
+        env=os.environ | variables | {"PATH": path},
+        process_group=0,
     )
     try:
         deadline = time.monotonic() + 120
@@ -41,6 +43,17 @@ def server(released, tmp_path):
         if process.poll() is None:
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+
+
+@pytest.fixture
+def server(released, tmp_path):
+    with mlflow_command(
+        "models serve -m models:/pets@champion --env-manager local",
+        tmp_path,
+        MLFLOW_TRACKING_URI=f"sqlite:///{released.root}/mlflow.db",
+        MLFLOW_ALLOW_PICKLE_DESERIALIZATION="false",
+    ) as address:
+        yield address
 
 
 def post(server, content):
@@ -65,3 +78,16 @@ def test_the_served_champion_gives_the_boxes_of_scnet_predict(server, released, 
     assert served["scores"] == pytest.approx([found["score"] for found in expected], abs=1e-3)
     assert [label + 1 for label in served["labels"]] == [f["category_id"] for f in expected]
     assert post(server, b"not an image").status_code == 400
+
+
+@pytest.mark.slow
+def test_a_release_to_a_tracking_server(stages, tmp_path_factory, monkeypatch):
+    arguments = "server --workers 1 --backend-store-uri sqlite:///store.db"
+    folder = tmp_path_factory.mktemp("server")
+    with mlflow_command(arguments, folder, MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false") as address:
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", address)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        first, again = (stages.run(["teacher"])[0] for _ in range(2))
+        assert first["uri"] == again["uri"] == "models:/pets/1"
+        assert scnet.load(resolve_model("models:/pets@champion")).card.metrics["ap"] == first["ap"]
+    assert not (stages.root / "mlflow.db").exists()
