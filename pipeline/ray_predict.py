@@ -18,13 +18,20 @@ FILES_PER_BLOCK = 256
 
 
 def predict_on_cluster(
-    model: Path, files: Iterable[Path], threshold: float | None, drawings: Drawings | None
+    model: Path,
+    files: Iterable[Path],
+    threshold: float | None,
+    drawings: Drawings | None,
+    *,
+    exact: bool,
 ) -> Iterator[Prediction | Skipped]:
     """What a `Predictor` gives, in the same order, from one worker a GPU or else one a core."""
     paths = [os.fsencode(path) for path in files]
     with cluster.connected():
         resources = ray.cluster_resources()
-        gpus = int(resources.get("GPU", 0)) if read_card(model).runtime == "torch" else 0
+        gpus = (
+            int(resources.get("GPU", 0)) if read_card(model).runtime == "torch" and not exact else 0
+        )
         workers = min(gpus or int(resources["CPU"]), len(paths))
         context = ray.data.DataContext.get_current()
         context.execution_options.preserve_order = True
@@ -34,7 +41,7 @@ def predict_on_cluster(
         blocks = max(workers, len(paths) // FILES_PER_BLOCK)
         results = ray.data.from_items(paths, override_num_blocks=blocks).map_batches(
             _Worker,
-            fn_constructor_args=([model_files], Path.cwd(), threshold, drawings),
+            fn_constructor_args=([model_files], Path.cwd(), threshold, drawings, exact),
             batch_size=None,
             batch_format="pyarrow",
             compute=ray.data.ActorPoolStrategy(size=workers),
@@ -47,12 +54,17 @@ def predict_on_cluster(
 
 class _Worker:
     def __init__(
-        self, model: list[Any], here: Path, threshold: float | None, drawings: Drawings | None
+        self,
+        model: list[Any],
+        here: Path,
+        threshold: float | None,
+        drawings: Drawings | None,
+        exact: bool,
     ) -> None:
         with tempfile.TemporaryDirectory(prefix="scnet-") as folder:
             for name, content in ray.get(model[0]).items():
                 Path(folder, name).write_bytes(content)
-            self.predictor = Predictor(load(folder), threshold, drawings)
+            self.predictor = Predictor(load(folder, exact=exact), threshold, drawings)
         if here.is_dir():  # where relative paths start
             os.chdir(here)
 

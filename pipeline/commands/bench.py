@@ -19,6 +19,9 @@ def bench(
         str | None, typer.Option(help="Time on this image, folder or glob, not a generated image.")
     ] = None,
     seconds: Annotated[float, typer.Option(help="How long to measure.")] = 3.0,
+    exact: Annotated[
+        bool, typer.Option("--exact", help="Run on the CPU in float32, not in bf16 or fp16.")
+    ] = False,
     json: Annotated[Path | None, typer.Option(help="Write the figures to this file.")] = None,
 ) -> None:
     """Time a model from a decoded image to its boxes, one image at a time.
@@ -37,7 +40,7 @@ def bench(
     pictures = [as_array(path) for path in islice(stills, MOST_IMAGES)]
     if images and not pictures:
         raise UserError(f"{images} has only videos, and --images needs still images.")
-    detector = load(resolve_model(model))
+    detector = load(resolve_model(model), exact=exact)
     latency = measure(detector, pictures, seconds)
     given = (
         f"{len(pictures)} from {images}" if images else "generated, {}x{}".format(*DEFAULT_IMAGE)

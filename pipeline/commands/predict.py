@@ -29,6 +29,9 @@ def predict(
     ids: Annotated[
         Path | None, typer.Option(help="Take the image ids for --json from this COCO file.")
     ] = None,
+    exact: Annotated[
+        bool, typer.Option("--exact", help="Run on the CPU in float32, not in bf16 or fp16.")
+    ] = False,
     cluster: Annotated[
         bool, typer.Option("--cluster", help="Share the files out through Ray Data.")
     ] = False,
@@ -50,12 +53,12 @@ def predict(
     check_threshold(card.threshold if threshold is None else threshold)
     if json and (json.suffix != ".json" or json.resolve() in _json_inputs(folder, ids)):
         raise UserError(f"--json needs a .json file of its own, not {json}.")
-    detector = load(folder)  # with --cluster too, so that a damaged model fails before Ray starts
+    detector = load(folder, exact=exact)  # a damaged model fails here, before Ray starts
     drawings = Drawings.create(draw, inputs) if draw else None
     if cluster:
         from pipeline.ray_predict import predict_on_cluster
 
-        results = predict_on_cluster(folder, files, threshold, drawings)
+        results = predict_on_cluster(folder, files, threshold, drawings, exact=exact)
     else:
         results = Predictor(detector, threshold, drawings)(files)
 

@@ -13,7 +13,7 @@ from torch.nn import functional
 from torchvision.ops import batched_nms
 
 from scnet.inference.graph import Proposer
-from scnet.inference.letterbox import PAD, fitted, padded, resize_steps, size_of
+from scnet.inference.letterbox import PAD, Size, fitted, padded, resize_plan, size_of
 from scnet.inference.nms import MAX_CANDIDATES, MAX_DETECTIONS
 from scnet.inference.runtime import Detections, Runtime
 from scnet.model.card import ModelCard
@@ -75,10 +75,12 @@ class CudaRuntime(Runtime):
         """The pixels of `letterbox`, to within rounding, as (H, W, 3) uint8 on the device."""
         size = fitted(size_of(image), self.card.size)
         pixels = torch.from_numpy(np.require(image, requirements="CW")).to(self.device)
-        for width, height in resize_steps(size_of(image), size):
+        halvings, x, y = resize_plan(size_of(image), size)
+        if halvings or x != 1 or y != 1:
             planes = pixels.float()[None].permute(0, 3, 1, 2)
-            planes = functional.interpolate(planes, (height, width), mode="bilinear")
-            pixels = planes[0].permute(1, 2, 0).add(0.5).byte()
+            if halvings:
+                planes = functional.avg_pool2d(planes, 2**halvings)
+            pixels = _sample(planes, size, x, y)[0].permute(1, 2, 0).add(0.5).byte()
         width, height = padded(size)
         return functional.pad(pixels, (0, 0, 0, width - size[0], 0, height - size[1]), value=PAD)
 
@@ -100,3 +102,11 @@ class CudaRuntime(Runtime):
             with torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
                 outputs = self._propose(given)
         return graph, given, outputs
+
+
+def _sample(planes: Tensor, size: Size, x: float, y: float) -> Tensor:
+    """(1, 3, H, W) to `size`, bilinearly, in steps of `x` and `y` pixels from the top left."""
+    across, down = x * size[0] / planes.shape[3], y * size[1] / planes.shape[2]
+    warp = planes.new_tensor([[[across, 0, across - 1], [0, down, down - 1]]])
+    grid = functional.affine_grid(warp, [1, 3, size[1], size[0]], align_corners=False)
+    return functional.grid_sample(planes, grid, padding_mode="border", align_corners=False)

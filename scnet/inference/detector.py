@@ -14,7 +14,7 @@ import numpy as np
 
 from scnet.data.images import decode
 from scnet.errors import UserError
-from scnet.inference.letterbox import Size, fitted, padded, restore, size_of
+from scnet.inference.letterbox import Size, input_size, restore, size_of
 from scnet.inference.runtime import Detections, Runtime
 from scnet.model.card import ModelCard, read_card
 
@@ -94,7 +94,7 @@ class Detector:
         """Batches only images of one padded shape: more padding would change their results."""
         groups: dict[Size, list[int]] = defaultdict(list)
         for index, image in enumerate(images):
-            groups[padded(fitted(size_of(image), self.card.size))].append(index)
+            groups[input_size(image, self.card.size)].append(index)
         found: dict[int, Detections] = {}
         for group in groups.values():
             for start in range(0, len(group), self.runtime.batch):

@@ -4,8 +4,6 @@ The longest side goes to the model's size. The image sits at the top left, and t
 are padded only as far as the next multiple of 32, so a wide image costs less than a square one.
 """
 
-from collections.abc import Iterator
-
 import cv2
 import numpy as np
 
@@ -31,35 +29,49 @@ def padded(size: Size) -> Size:
     return -(-size[0] // MULTIPLE) * MULTIPLE, -(-size[1] // MULTIPLE) * MULTIPLE
 
 
-def resize_steps(size: Size, target: Size) -> Iterator[Size]:
-    """The sizes on the way to `target`, halving while it is more than a factor of two away.
+def input_size(image: np.ndarray, longest: int) -> Size:
+    """The size of an image after `letterbox`."""
+    return padded(fitted(size_of(image), longest))
 
-    One bilinear step over a larger factor skips pixels. Halving averages them all, as JPEG's
-    reduced decoding does, and is several times quicker than an area filter.
+
+def resize_plan(size: Size, target: Size) -> tuple[int, float, float]:
+    """How often to halve an image, and then the pixels in x and in y that make one of `target`.
+
+    One bilinear step over a factor past two skips pixels, which costs accuracy. Halving averages
+    them all, as JPEG's reduced decoding does, and is several times quicker than an area filter.
     """
-    while size[0] > 2 * target[0] and size[1] > 2 * target[1]:
-        size = size[0] // 2, size[1] // 2
-        yield size
-    if size != target:
-        yield target
+    halvings, x, y = 0, size[0] / target[0], size[1] / target[1]
+    while min(x, y) >= 2:
+        halvings, x, y = halvings + 1, x / 2, y / 2
+    return halvings, x, y
 
 
-def resize(image: np.ndarray, size: Size) -> np.ndarray:
-    """An (H, W, 3) image at `size`; the same array if it has that size already."""
-    for step in resize_steps(size_of(image), (int(size[0]), int(size[1]))):
-        image = cv2.resize(image, step, interpolation=cv2.INTER_LINEAR)
-    return image
+def resize(image: np.ndarray, size: Size, out: np.ndarray | None = None) -> np.ndarray:
+    """An (H, W, 3) image at `size`, in `out` if that is given. Otherwise it may be `image`."""
+    halvings, x, y = resize_plan(size_of(image), size)
+    for _ in range(halvings):
+        height, width = image.shape[0] // 2, image.shape[1] // 2
+        image = cv2.resize(image[: 2 * height, : 2 * width], (width, height))
+    if x != 1 or y != 1:
+        # Unlike `cv2.resize`, a warp keeps the true scale when halving has dropped an odd row.
+        source = np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2]])
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(image, source, size, out, flags, cv2.BORDER_REPLICATE)
+    if out is None:
+        return image
+    out[...] = image
+    return out
 
 
-def letterbox(image: np.ndarray, longest: int) -> np.ndarray:
-    """An (H, W, 3) uint8 image resized and padded for the network."""
-    size = fitted(size_of(image), longest)
-    image = resize(image, size)
-    width, height = padded(size)
-    if (width, height) == size:
-        return np.ascontiguousarray(image)
-    bottom, right = height - size[1], width - size[0]
-    return cv2.copyMakeBorder(image, 0, bottom, 0, right, cv2.BORDER_CONSTANT, value=(PAD,) * 3)
+def letterbox(image: np.ndarray, longest: int, out: np.ndarray | None = None) -> np.ndarray:
+    """An (H, W, 3) uint8 image resized and padded for the network, in `out` if that is given."""
+    width, height = size = fitted(size_of(image), longest)
+    if out is None:
+        out = np.empty((*padded(size)[::-1], 3), np.uint8)
+    resize(image, size, out[:height, :width])
+    out[height:] = PAD
+    out[:height, width:] = PAD
+    return out
 
 
 def restore(boxes: np.ndarray, original: Size, longest: int) -> np.ndarray:

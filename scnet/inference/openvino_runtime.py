@@ -37,9 +37,13 @@ class OpenVinoRuntime(Runtime):
         self.name = f"OpenVINO {precision}"
         self._compiled = lru_cache(_SHAPES)(self._compile)
 
+    def input_buffer(self, shape: tuple[int, ...]) -> np.ndarray:
+        return self._compiled(shape)[1]
+
     def forward(self, pixels: np.ndarray) -> Sequence[np.ndarray]:
         request, given, outputs = self._compiled(pixels.shape)
-        given[...] = pixels
+        if pixels is not given:
+            given[...] = pixels
         request.infer(share_outputs=True)
         return outputs
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from scnet.inference.letterbox import letterbox
+from scnet.inference.letterbox import input_size, letterbox
 from scnet.inference.nms import MAX_CANDIDATES, suppress
 from scnet.model.card import ModelCard
 
@@ -37,8 +37,15 @@ class Runtime(ABC):
 
     def prepare(self, images: Sequence[np.ndarray]) -> Any:
         """(N, H, W, 3) uint8 from RGB images that letterbox to one shape."""
-        boxed = [letterbox(image, self.card.size) for image in images]
-        return boxed[0][None] if len(boxed) == 1 else np.stack(boxed)
+        width, height = input_size(images[0], self.card.size)
+        pixels = self.input_buffer((len(images), height, width, 3))
+        for index, image in enumerate(images):
+            letterbox(image, self.card.size, pixels[index])
+        return pixels
+
+    def input_buffer(self, shape: tuple[int, ...]) -> np.ndarray:
+        """Where `prepare` writes. A runtime with a buffer of its own saves a copy by giving it."""
+        return np.empty(shape, np.uint8)
 
     @abstractmethod
     def forward(self, pixels: Any) -> Sequence[Any]:

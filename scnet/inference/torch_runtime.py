@@ -24,4 +24,4 @@ class TorchRuntime(Runtime):
 
     def forward(self, pixels: np.ndarray) -> Sequence[np.ndarray]:
         with torch.inference_mode(), torch.autocast("cpu", enabled=False):
-            return [output.numpy() for output in self.proposer(torch.tensor(pixels))]
+            return [output.numpy() for output in self.proposer(torch.from_numpy(pixels))]

@@ -100,7 +100,7 @@ def test_a_threshold_in_percent_is_refused(detector, picture):
         detector(picture(96, 96), threshold=25)
 
 
-@pytest.mark.parametrize("size", [(700, 300), (31, 77), (96, 96), (1, 1)])
+@pytest.mark.parametrize("size", [(701, 303), (193, 101), (31, 77), (96, 96), (1, 1)])
 def test_preparation_on_the_device_gives_the_same_pixels(model, picture, size):
     image = picture(*size)
     pixels = CudaRuntime(*load_network(model), graphs=True).prepare([image])[0].numpy()

@@ -72,7 +72,7 @@ def test_int8_is_smaller_and_close(model, exports, dataset, tmp_path, format):
 def test_an_export_that_disagrees_is_not_written(model, tmp_path, monkeypatch):
     from scnet.inference.onnx_graph import trace
 
-    network, card = load_network(model)
+    network, _ = load_network(model)
     network.heads[0].predictor.bias.data[0] += 0.1
     monkeypatch.setattr("scnet.inference.export.trace", lambda _: trace(network))
     with pytest.raises(scnet.UserError, match="disagrees with PyTorch"):

@@ -1,0 +1,243 @@
+"""Inference speed and export accuracy, beside YOLO11n and YOLO26n.
+
+    python -m benchmarks.inference [--minutes 5] [--short 1] [PART...]
+
+The parts are speed, outside, exports, commands, paper and soft-nms.
+"""
+
+import argparse
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import scnet
+from benchmarks import peer
+from benchmarks.harness import WORK, Figures, case, isolated
+from benchmarks.trained import coco_ap, dataset, trained
+from scnet.evaluation.evaluate import detect_split, evaluate
+from scnet.inference.agreement import generated_image
+from scnet.inference.export import Format, export
+from scnet.inference.latency import measure, time_spec
+from scnet.inference.letterbox import fitted, input_size, resize, size_of
+from scnet.inference.nms import suppress
+from scnet.model.card import read_card, write_card
+from scnet.model.spec import named
+
+PEERS = ("yolo11n", "yolo26n")
+LARGE_SETS = ("chess", "bccd", "aquarium")
+SMALL_SETS = ("voc100", "coco_tiny160")  # too small to learn from, so scored on training images
+TURNS, TURN_SECONDS = 8, 0.4
+FOLDER_IMAGES = 1000
+
+
+def exported(model: Path, format: Format, int8_on: str | None = None) -> Path:
+    out = WORK / "exports" / f"{model.name}-{format}{'-int8' if int8_on else ''}"
+    export(model, out, format, dataset(int8_on).split("train") if int8_on else None)
+    return out
+
+
+def peer_exported(weights: Path, shape: list[int]) -> Path:
+    """The peer at its quickest: in OpenVINO, with a fixed [height, width]."""
+    return Path(peer.yolo(weights).export(format="openvino", imgsz=shape))
+
+
+def samples(data: str, count: int = 8) -> list[np.ndarray]:
+    """Validation images of the set's first shape."""
+    split = dataset(data).split("val")
+    alike = np.flatnonzero((split.sizes == split.sizes[0]).all(axis=1))
+    return [split.image(index) for index in alike[:count]]
+
+
+def input_shape(data: str, size: int) -> list[int]:
+    return list(input_size(samples(data, 1)[0], size)[::-1])
+
+
+def clock(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return (time.perf_counter() - started) * 1000
+
+
+def in_turns(sides: dict[str, Sequence[Callable[[], object]]]) -> dict[str, float]:
+    """Each side's median milliseconds a call. They alternate, so that drift falls on all alike."""
+    times: dict[str, list[float]] = {name: [] for name in sides}
+    for _ in range(TURNS):
+        for name, calls in sides.items():
+            time.sleep(0.05)  # the last side's threads stop spinning
+            for call in calls:
+                call()
+            deadline = time.perf_counter() + TURN_SECONDS
+            while time.perf_counter() < deadline:
+                times[name] += map(clock, calls)
+    return {name: float(np.median(values)) for name, values in times.items()}
+
+
+def speed(data: str, size: int, ours: Path, peers: dict[str, Path]) -> Figures:
+    """From a decoded image to boxes through each side's public call, with the same file's AP."""
+    images, shape, truth = samples(data), input_shape(data, size), dataset(data)
+    calls: dict[str, Sequence[Callable[[], object]]] = {}
+    figures: Figures = {}
+    for name, int8_on in (("sc-nano", None), ("sc-nano int8", data)):
+        detector = scnet.load(exported(ours, "openvino", int8_on))
+        calls[name] = [partial(detector, image) for image in images]
+        figures[name] = coco_ap(truth, detect_split(detector, truth, "val"))
+        figures[name]["network_ms"] = round(measure(detector, images).network_ms, 3)
+    for name, weights in peers.items():
+        network = peer.yolo(peer_exported(weights, shape))
+        predict = partial(network.predict, imgsz=shape, verbose=False, conf=0.25, max_det=300)
+        calls[name] = [partial(predict, image[..., ::-1].copy()) for image in images]
+        figures[name] = coco_ap(truth, peer.detections(network, truth, shape))  # type: ignore[arg-type]
+        results: list[Any] = [call() for call in [*calls[name]] * 8]
+        figures[name]["network_ms"] = round(
+            np.median([r.speed["inference"] for (r,) in results]), 3
+        )
+    times = in_turns(calls)
+    for name, milliseconds in times.items():
+        ratio = min(times[other] for other in peers) / milliseconds
+        figures[name] |= {"median_ms": round(milliseconds, 3), "times_peer": round(ratio, 2)}
+    return figures | {"image": size_of(images[0]), "input": shape[::-1]}
+
+
+def outside(model: Path, data: str) -> Figures:
+    """The share of the time that is not the network's at 640 px, on 1024×768 images.
+
+    The crowded one is tiled with images at the scale that the 256 px model was trained at.
+    """
+    folder = exported(model, "openvino")
+    write_card(folder, replace(read_card(folder), size=640))
+    detector, images = scnet.load(folder), samples(data, 9)
+    tiles = [resize(image, fitted(size_of(image), 410)) for image in images]
+    crowded = np.vstack([np.hstack(tiles[row : row + 3]) for row in (0, 3, 6)])[:768, :1024]
+    figures = {}
+    for name, image in (("plain", resize(images[0], (1024, 768))), ("crowded", crowded.copy())):
+        latency = measure(detector, [image], seconds=2)
+        share = round(1 - latency.network_ms / latency.median_ms, 3)
+        figures[name] = asdict(latency) | {"boxes": len(detector(image).scores), "outside": share}
+    return figures
+
+
+def export_accuracy(model: Path, data: str, split: str) -> Figures:
+    """The AP of one set of weights in every runtime."""
+    openvino = exported(model, "openvino")
+    detectors = [scnet.load(model, exact=True), scnet.load(openvino, exact=True)]
+    for folder in (exported(model, "onnx"), openvino, exported(model, "openvino", data)):
+        detectors.append(scnet.load(folder))
+    scores = {d.runtime.name: evaluate(d, dataset(data), split).metrics["ap"] for d in detectors}
+    return {"split": split} | {name: round(ap, 4) for name, ap in scores.items()}
+
+
+def command_seconds(program: str, *arguments: object) -> tuple[float, float]:
+    """The time to a command's first line of output, and to its end."""
+    command = [str(part) for part in (Path(sys.executable).with_name(program), *arguments)]
+    started = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        assert process.stdout
+        process.stdout.readline()
+        first = time.perf_counter() - started
+        process.stdout.read()
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return first, time.perf_counter() - started
+
+
+def commands(data: str, ours: Path, peers: dict[str, Path]) -> Figures:
+    """Whole commands on a folder of JPEG files, start-up included. Neither side saves anything."""
+    folder, split = WORK / "folder", dataset(data).split("train")
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    for number in range(FOLDER_IMAGES):
+        (folder / f"{number}.jpg").write_bytes(split.file_bytes(number % len(split)))
+    shape = input_shape(data, 256)
+    runs: dict[str, tuple[Any, ...]] = {
+        "help": ("scnet", "--help"),
+        "scnet": ("scnet", "predict", exported(ours, "openvino"), folder),
+    }
+    for name, weights in peers.items():
+        options = f"source={folder}", f"imgsz={shape}", "save=False", "task=detect"
+        runs[name] = ("yolo", "predict", f"model={peer_exported(weights, shape)}", *options)
+    times = np.median([[command_seconds(*run) for run in runs.values()] for _ in range(3)], axis=0)
+    seconds = dict(zip(runs, times[:, 1].round(3).tolist(), strict=True))
+    return {
+        "images": FOLDER_IMAGES,
+        "seconds": seconds,
+        "first_result_seconds": round(times[1, 0], 3),
+        "times_peer": round(min(seconds[name] for name in peers) / seconds["scnet"], 2),
+    }
+
+
+def paper_model(name: str, size: int) -> Figures:
+    """A square image and 80 classes. The weights are random, so there is nothing to suppress."""
+    latency = time_spec(named(name), 80, size, "openvino", [generated_image((size, size))], 2)
+    figures = asdict(latency)
+    if name == "sc-59":
+        network, pixels = scnet.build(name, 80).eval(), torch.rand(1, 3, size, size)
+        with torch.inference_mode():
+            eager = np.median([clock(partial(network, pixels)) for _ in range(6)][1:])
+        figures |= {"eager_network_ms": eager, "times_eager": round(eager / latency.median_ms, 2)}
+    return figures
+
+
+def soft_nms() -> Figures:
+    """Milliseconds for 1,000 candidates of one class around 100 objects, with 300 kept."""
+    random = np.random.default_rng(0)
+    centres = random.uniform(50, 600, (100, 2)).repeat(10, axis=0) + random.normal(0, 4, (1000, 2))
+    halves = random.uniform(25, 35, (1000, 2))
+    boxes = np.hstack([centres - halves, centres + halves]).astype(np.float32)
+    scores, labels = random.uniform(0.01, 1, 1000), np.zeros(1000, np.int32)
+    run = partial(suppress, boxes, scores, labels, iou=0.5, threshold=0.001)
+    times = in_turns({name: [partial(run, method=name)] for name in ("gaussian", "linear", "hard")})
+    return {name: round(milliseconds, 3) for name, milliseconds in times.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help="all of them by default")
+    parser.add_argument("--data", default="chess", help="the set for speed and commands")
+    parser.add_argument("--minutes", type=float, default=5, help="for 256 px on the large sets")
+    parser.add_argument("--short", type=float, default=1, help="for every other training")
+    options = parser.parse_args()
+    data, short = options.data, options.short
+
+    def weights(model: str, data: str, size: int = 256) -> Path:
+        main_run = size == 256 and data in LARGE_SETS and model != "yolo26n"
+        return trained(model, data, size=size, minutes=options.minutes if main_run else short)[0]
+
+    def both(size: int) -> tuple[Path, dict[str, Path]]:
+        return weights("sc-nano", data, size), {name: weights(name, data, size) for name in PEERS}
+
+    def run(name: str, work: Callable[..., Figures], *arguments: Any) -> None:
+        case(f"inference-{name}", partial(isolated, work, *arguments))
+
+    for part in options.parts or ("speed", "outside", "exports", "commands", "paper", "soft-nms"):
+        if part == "speed":
+            for size in (256, 640):
+                run(f"speed-{data}-{size}px", speed, data, size, *both(size))
+        elif part == "outside":
+            run("outside", outside, weights("sc-nano", "bccd"), "bccd")
+        elif part == "exports":
+            for name in (*LARGE_SETS, *SMALL_SETS):
+                split = "val" if name in LARGE_SETS else "train"
+                run(f"exports-{name}", export_accuracy, weights("sc-nano", name), name, split)
+        elif part == "commands":
+            run(f"commands-{data}", commands, data, *both(256))
+        elif part == "paper":
+            for name in ("sc-32", "sc-47", "sc-59"):
+                for size in (416, 608):
+                    run(f"{name}-{size}px", paper_model, name, size)
+        elif part == "soft-nms":
+            run(part, soft_nms)
+        else:
+            parser.error(f"there is no part named {part}")
+
+
+if __name__ == "__main__":
+    main()
