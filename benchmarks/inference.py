@@ -155,7 +155,7 @@ def commands(data: str, ours: Path, peers: dict[str, Path]) -> Figures:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     for number in range(FOLDER_IMAGES):
-        (folder / f"{number}.jpg").write_bytes(split.file_bytes(number % len(split)))
+        (folder / f"{number}.jpg").write_bytes(split.data(number % len(split)))
     shape = input_shape(data, 256)
     runs: dict[str, tuple[Any, ...]] = {
         "help": ("scnet", "--help"),

@@ -34,7 +34,7 @@ class CudaRuntime(Runtime):
         self.device = next(network.parameters()).device
         self.on_gpu = self.device.type == "cuda"
         self.proposer = Proposer(network, torch.float16 if self.on_gpu else torch.float32)
-        self.proposer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.proposer.to(memory_format=torch.channels_last)
         self.graphs = graphs and self.on_gpu
         self._recorded = lru_cache(_GRAPHS)(self._record)
 
@@ -50,12 +50,12 @@ class CudaRuntime(Runtime):
         graph.replay()
         return outputs
 
-    def select(self, boxes: Tensor, scores: Tensor, labels: Tensor, threshold: float) -> Detections:
+    def select(self, threshold: float, boxes: Tensor, scores: Tensor, labels: Tensor) -> Detections:
         scores, index = scores.topk(min(MAX_CANDIDATES, len(scores)))
         rows = torch.cat([boxes[index], scores[:, None], labels[index, None].float()], 1)
         if self.card.nms != "hard":  # Soft-NMS is sequential, so the host finishes it
             found = rows.cpu().numpy()
-            return super().select(found[:, :4], found[:, 4], found[:, 5], threshold)
+            return super().select(threshold, found[:, :4], found[:, 4], found[:, 5])
         rows = rows[scores > threshold]
         kept = batched_nms(rows[:, :4], rows[:, 4], rows[:, 5].long(), self.card.nms_iou)
         found = rows[kept[:MAX_DETECTIONS]].cpu().numpy()
@@ -74,7 +74,7 @@ class CudaRuntime(Runtime):
     def _letterbox(self, image: np.ndarray) -> Tensor:
         """The pixels of `letterbox`, to within rounding, as (H, W, 3) uint8 on the device."""
         size = fitted(size_of(image), self.card.size)
-        pixels = torch.from_numpy(np.require(image, requirements="CW")).to(self.device)
+        pixels = torch.from_numpy(np.require(image, requirements=["C", "W"])).to(self.device)
         halvings, x, y = resize_plan(size_of(image), size)
         if halvings or x != 1 or y != 1:
             planes = pixels.float()[None].permute(0, 3, 1, 2)

@@ -79,7 +79,7 @@ class Detector:
         """The final boxes of each image of a batch, from the runtime's proposals."""
         found = []
         for image, *own in zip(images, *proposals, strict=True):
-            boxes, scores, labels = self.runtime.select(*own, threshold=threshold)
+            boxes, scores, labels = self.runtime.select(threshold, *own)
             boxes = restore(boxes, size_of(image), self.card.size)
             inside = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)  # not wholly in the padding
             found.append(Detections(boxes[inside], scores[inside], labels[inside]))

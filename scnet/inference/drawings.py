@@ -39,7 +39,7 @@ class Drawings:
         path.write_bytes(encoded.data)
 
     @contextmanager
-    def video(self, source: Path, size: Size, rate: float) -> Iterator[Callable[..., None]]:
+    def video(self, source: Path, size: Size, rate: float) -> Iterator[Callable[..., object]]:
         """Yields a function that appends an RGB frame."""
         with staged_file(self._path(source, ".mp4")) as path:
             writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), rate, size)

@@ -54,7 +54,7 @@ class Runtime(ABC):
         The next call may overwrite them.
         """
 
-    def select(self, boxes: Any, scores: Any, labels: Any, threshold: float) -> Detections:
+    def select(self, threshold: float, boxes: Any, scores: Any, labels: Any) -> Detections:
         """One image's proposals after the threshold and NMS, in the letterboxed image's pixels."""
         index = (scores > threshold).nonzero()[0]
         if len(index) > MAX_CANDIDATES:

@@ -20,7 +20,7 @@ class TorchRuntime(Runtime):
         super().__init__(card)
         self.batch = max(1, _BATCH_PIXELS // card.size**2)
         self.proposer = Proposer(network).cpu()
-        self.proposer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.proposer.to(memory_format=torch.channels_last)
 
     def forward(self, pixels: np.ndarray) -> Sequence[np.ndarray]:
         with torch.inference_mode(), torch.autocast("cpu", enabled=False):
