@@ -66,7 +66,7 @@ def as_yolo_data(dataset: Dataset) -> Path:
 
 
 def train(
-    model: str, dataset: Dataset, out: Path, *, size: int, minutes: float, seed: int = 0
+    model: str, dataset: Dataset, out: Path, *, size: int, minutes: float, **options: Any
 ) -> Figures:
     """Train from scratch into `out`/weights/best.pt. Its time leaves out start-up and caching."""
     network = yolo(f"{model}.yaml")
@@ -79,12 +79,23 @@ def train(
     network.add_callback("on_train_start", start)
     network.add_callback("on_train_batch_end", lambda _: moments.append(time.perf_counter()))
     network.train(
-        data=as_yolo_data(dataset), imgsz=size, time=minutes / 60, seed=seed, device="cpu",
-        project=out.parent, name=out.name, exist_ok=True, **TUNED,
+        data=as_yolo_data(dataset), imgsz=size, time=minutes / 60, device="cpu",
+        project=out.parent, name=out.name, exist_ok=True, **(TUNED | options),
     )  # fmt: skip
     loader = network.trainer.train_loader
     images = round((len(moments) - 1) / len(loader) * len(loader.dataset))
     return {"images": images, "seconds": round(moments[-1] - moments[0], 2)}
+
+
+def training_samples(dataset: Dataset, *, size: int, cached: bool) -> Any:
+    """Its training set, with the default mosaic and other augmentation."""
+    from ultralytics.cfg import get_cfg
+    from ultralytics.data import build_yolo_dataset
+
+    settings = get_cfg(overrides={"imgsz": size, "cache": "ram" if cached else False})
+    images = as_yolo_data(dataset).parent / "images" / "train"
+    names = {"names": dict(enumerate(dataset.classes)), "nc": len(dataset.classes), "channels": 3}
+    return build_yolo_dataset(settings, str(images), TUNED["batch"], names)
 
 
 def detections(network: Any, dataset: Dataset, size: int, **options: Any) -> np.ndarray:

@@ -16,7 +16,7 @@ from scnet.training.paper_targets import paper_targets
 ALPHA, BETA = 2, 4
 SIZE_WEIGHT = 0.1  # of the L1 term, as in CenterNet
 ALIGNED_BOX_WEIGHT = 2.0
-QFL = 0
+QFL = 2
 
 
 def focal_loss(logits: Tensor, targets: Tensor) -> Tensor:

@@ -23,7 +23,7 @@ class Recipe:
     seed: int = 0
     # The optimiser. Lengths are fractions of the run.
     optimiser: Literal["muon", "adam"] = "muon"
-    lr: float = 0.004
+    lr: float = 0.01
     weight_decay: float = 0.05
     schedule: Literal["linear", "cosine", "step"] = "linear"
     warmup: float = 0.03
@@ -43,7 +43,7 @@ class Recipe:
     admix: float = 0.5
     min_visible: float = 0.3
     multi_scale: bool = False
-    window: float = 1.0
+    window: float = 0.625
     grow: float = 0.0
     ramp_epochs: float = 50.0
     settle: float = 0.15

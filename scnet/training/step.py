@@ -60,7 +60,7 @@ class Stepper:
             losses.append(loss.detach())
         for norm in self.gathering:
             norm.end_step()
-        self.optimiser.step(learning_rate(self.recipe, progress))
+        self.optimiser.step(step, learning_rate(self.recipe, progress))
         for weight in self.weights:
             weight.grad = None
         return torch.stack(losses).sum()

@@ -1,0 +1,29 @@
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+
+.PHONY: setup run test test-slow bench
+
+setup: .venv/installed
+
+.venv/installed: requirements.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --requirement requirements.txt
+	.venv/bin/pip install --quiet --no-deps --editable .
+	touch $@
+
+run: setup
+	.venv/bin/dvc repro
+
+test: setup
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/pytest -m "not slow"
+
+test-slow: setup
+	.venv/bin/pytest -m slow
+
+bench: setup
+	.venv/bin/pip install --quiet --no-deps --requirement benchmarks/requirements.txt
+	.venv/bin/python -m benchmarks.training
+	.venv/bin/python -m benchmarks.inference
