@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.installed import training_code
+from pipeline.installed import PACKAGES
 from pipeline.params import Release
 from pipeline.project import Project
 from pipeline.release_record import Point
@@ -25,6 +25,7 @@ TIMING_ROUNDS = 3
 TIMING_SECONDS = 0.7
 
 WEIGHTS = "model.safetensors"
+_DEPLOYED_CODE = ("inference", "model")  # with other code here, the same weights are a new model
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,9 @@ def time_candidates(candidates: Sequence[Candidate]) -> list[Point]:
 def _key(trained: Path, dataset: Dataset, release: Release) -> str:
     card = replace(read_card(trained), threshold=0.0, metrics={})
     weights = (trained / WEIGHTS).read_bytes()
-    return digest(weights, asdict(card), dataset.fingerprint, asdict(release), training_code())
+    files = (path for part in _DEPLOYED_CODE for path in (PACKAGES["scnet"] / part).rglob("*.py"))
+    code = [path.read_bytes() for path in sorted(files)]
+    return digest(weights, asdict(card), dataset.fingerprint, asdict(release), *code)
 
 
 def _export(trained: Path, deployed: Path, dataset: Dataset, release: Release) -> None:
