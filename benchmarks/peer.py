@@ -39,8 +39,9 @@ os.environ.update(
 
 def yolo(model: str | Path) -> Any:
     """The peer's model object, from a name such as "yolo11n.yaml" or from weights."""
-    from ultralytics import YOLO
+    from ultralytics import YOLO, settings
 
+    settings.update(mlflow=False, raytune=False, dvc=False, sync=False)  # it finds ours installed
     return YOLO(str(model), task="detect")
 
 

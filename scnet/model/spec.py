@@ -86,8 +86,8 @@ class ModelSpec:
 _NANO = ModelSpec(
     blocks=((), (), (2, 1, 2), (2, 1, 2), (2, 1, 2)),
     widths=(16, 32, 64, 128, 192),
-    neck_block=(2, 1, 2),
-    neck_widths=(64, 96, 128),
+    neck_block=(2, 1, 1),
+    neck_widths=(48, 64, 96),
     stem="patch",
     downsample="plain",
     halve=False,
@@ -95,7 +95,7 @@ _NANO = ModelSpec(
     activation="relu",
     norm="batch",
     fusion=False,
-    head_depth=0,
+    head_depth=1,
     guided_anchoring=False,
     centre="free",
 )
