@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from scnet.errors import UserError
-from scnet.inference.agreement import HALF, generated_image, require_agreement
+from scnet.inference.agreement import HALF, INT8, generated_image, require_agreement
 from scnet.inference.detector import Detector, as_array
 from scnet.inference.latency import measure
 from scnet.inference.torch_runtime import TorchRuntime
@@ -47,9 +47,10 @@ def main() -> None:
     reference = TorchRuntime(network, card)
     # The second image replays the first one's graph, and the third needs a graph of its own.
     images = [image, image[::-1], image[: len(image) // 2]]
+    limit = HALF if options.model else INT8  # random weights amplify rounding
     for graphs in (False, True):
         detector = Detector.from_network(network.cuda(), card, graphs=graphs)
-        difference = require_agreement(reference, detector.runtime, images, HALF)
+        difference = require_agreement(reference, detector.runtime, images, limit)
         boxes = [len(side(image).scores) for side in (Detector(reference), detector)]
         figures = {"graphs": graphs, "difference": str(difference), "cpu_and_gpu_boxes": boxes}
         print(json.dumps(figures | asdict(measure(detector, [image], seconds=3))), flush=True)

@@ -22,6 +22,9 @@ class Difference:
     box: float  # of a coordinate, as a share of the box's longer side
     label: float  # the share of cells that are confident, and of another class
 
+    def within(self, limit: "Difference") -> bool:
+        return bool(np.less_equal(astuple(self), astuple(limit)).all())
+
     def __str__(self) -> str:
         return (
             f"scores differ by {self.score:.2g}, box sides by {self.box:.2%} "
@@ -67,6 +70,6 @@ def require_agreement(
 ) -> Difference:
     """The difference, or a UserError if any part of it is past `limit`."""
     found = difference(reference, other, images)
-    if not np.less_equal(astuple(found), astuple(limit)).all():
+    if not found.within(limit):
         raise UserError(f"{other.name} disagrees with {reference.name}: {found}.")
     return found

@@ -19,6 +19,7 @@ from scnet.inference.onnx_graph import add_selection, trace
 from scnet.inference.torch_runtime import TorchRuntime
 from scnet.model.card import CARD, ModelCard, read_card, write_card
 from scnet.model.weights import load_network
+from scnet.progress import say
 
 if TYPE_CHECKING:
     from scnet.data.shards import Split
@@ -48,9 +49,16 @@ def export(
     check_export(model, out)
     network, card = load_network(model)
     images = [] if calibration is None else _sample(calibration, samples, card.size)
+    reference = TorchRuntime(network, card)
     with staged_folder(out) as folder:
         write_export(network, card, folder, format, images)
-        found = _check(TorchRuntime(network, card), folder, images)
+        if images:
+            deployed, checked = load(folder).runtime, images[:_CHECKED_IMAGES]
+            found = agreement.require_agreement(reference, deployed, checked, agreement.INT8)
+        elif not (found := _check_float(reference, folder)).within(agreement.HALF):
+            say(f"This model will run in float32, because in bf16 {found}.")
+            write_export(network, card, folder, format, allow_bf16=False)
+            found = _check_float(reference, folder)
         earlier = FILES.get(read_card(out).runtime, ()) if (out / CARD).exists() else ()
         for name in set(earlier) - set(FILES[format]):
             (out / name).unlink(missing_ok=True)
@@ -72,6 +80,8 @@ def write_export(
     folder: Path,
     format: Format,
     calibration: Sequence[np.ndarray] = (),
+    *,
+    allow_bf16: bool = True,
 ) -> None:
     """Writes the files of an export, unchecked."""
     graph = trace(network)
@@ -89,6 +99,7 @@ def write_export(
         import openvino as ov
 
         converted = ov.Core().read_model(graph.SerializeToString())
+        converted.set_rt_info(allow_bf16, "allow_bf16")
         ov.save_model(converted, path, compress_to_fp16=False)
     write_card(folder, card)
 
@@ -103,15 +114,9 @@ def _sample(split: Split, count: int | None, longest: int) -> list[np.ndarray]:
     return [resize(image, fitted(size_of(image), longest)) for image in images]
 
 
-def _check(
-    reference: TorchRuntime, folder: Path, calibration: Sequence[np.ndarray]
-) -> agreement.Difference:
-    """A float export must be exact in float32, on two shapes, and close in reduced precision."""
-    deployed = load(folder).runtime
-    if calibration:
-        images = calibration[:_CHECKED_IMAGES]
-        return agreement.require_agreement(reference, deployed, images, agreement.INT8)
+def _check_float(reference: TorchRuntime, folder: Path) -> agreement.Difference:
+    """Requires the same result in float32, and returns the difference in the usual precision."""
     wide, tall = (agreement.generated_image(size) for size in ((640, 360), (150, 500)))
     exact = load(folder, exact=True).runtime
     agreement.require_agreement(reference, exact, [wide, tall], agreement.EXACT)
-    return agreement.require_agreement(reference, deployed, [wide], agreement.HALF)
+    return agreement.difference(reference, load(folder).runtime, [wide])

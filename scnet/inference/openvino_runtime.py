@@ -23,6 +23,7 @@ class OpenVinoRuntime(Runtime):
         self.core = ov.Core()
         try:
             whole = self.core.read_model(folder / FILE)
+            wanted = whole.get_rt_info("allow_bf16").astype(bool) and not exact
         except RuntimeError:
             raise UserError(f"{folder / FILE} or its .bin is missing or damaged.") from None
         outputs = [whole.output(name) for name in PROPOSALS]
@@ -30,8 +31,8 @@ class OpenVinoRuntime(Runtime):
         self.config: dict[str, object] = {"PERFORMANCE_HINT": "LATENCY"}
         if threads := thread_limit():  # other processes have the other cores, so do not pin
             self.config |= {"INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
-        # Elsewhere OpenVINO may pick fp16 (on Arm), which is too coarse for pixel coordinates.
-        bf16 = "BF16" in self.core.get_property("CPU", "OPTIMIZATION_CAPABILITIES") and not exact
+        bf16 = wanted and "BF16" in self.core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        # Left to itself, OpenVINO picks fp16 on Arm, which is too coarse for pixel coordinates.
         self.config["INFERENCE_PRECISION_HINT"] = "bf16" if bf16 else "f32"
         precision = "int8" if card.precision == "int8" else "bf16" if bf16 else "fp32"
         self.name = f"OpenVINO {precision}"

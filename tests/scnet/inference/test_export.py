@@ -80,6 +80,17 @@ def test_an_export_that_disagrees_is_not_written(model, tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_model_that_bf16_moves_too_far_runs_in_float32(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(agreement, "HALF", agreement.EXACT)
+    assert export(model, tmp_path, "openvino").within(agreement.EXACT)
+    assert scnet.load(tmp_path).runtime.name == "OpenVINO fp32"
+
+
+def test_bf16_is_used_where_the_cpu_has_it(exports):
+    able = "BF16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    assert scnet.load(exports["openvino"]).runtime.name == f"OpenVINO {'bf16' if able else 'fp32'}"
+
+
 def test_a_diverged_model_is_not_exported(model, tmp_path):
     network, card = load_network(model)
     network.heads[0].predictor.bias.data[:] = np.nan
