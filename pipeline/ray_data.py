@@ -1,7 +1,9 @@
 """Preparation that packs a large dataset on Ray Data, and a small one without waiting for Ray."""
 
+import logging
 import pickle
 from collections.abc import Callable, Iterator, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 
 from scnet.data.packing import Job, Packed, map_in_threads
@@ -19,7 +21,7 @@ def prepare_dataset(
     """Prepare `source` into `out`. The result is the same with Ray and without."""
 
     def mapper(function: Callable[[Job], Packed], jobs: Sequence[Job]) -> Iterator[Packed]:
-        on_ray = _is_large(jobs) if use_ray is None else use_ray
+        on_ray = _is_large(jobs) and bool(find_spec("ray")) if use_ray is None else use_ray
         return (map_on_ray if on_ray else map_in_threads)(function, jobs)
 
     return prepare(source, out, layout=layout, mapper=mapper)
@@ -41,6 +43,7 @@ def map_on_ray(function: Callable[[Job], Packed], jobs: Sequence[Job]) -> Iterat
         return {"packed": pickle.dumps(function(pickle.loads(row["job"])))}
 
     with connected():
+        logging.getLogger("ray.data").setLevel(logging.ERROR)
         context = ray.data.DataContext.get_current()
         context.enable_progress_bars = context.print_on_execution_start = False
         rows = [{"job": pickle.dumps(job)} for job in jobs]

@@ -18,8 +18,8 @@ from scnet.errors import UserError
 from scnet.progress import progress
 
 _MOST_SHARDS = 128  # a loader keeps each one open
-_FEWEST_IMAGES = 32
-_CHECK_SIDE = 96  # decoding small still reads every byte of a JPEG, and skips most of the work
+_FEWEST_IMAGES = 16
+_CHECK_SIDE = 48  # decoding small still reads every byte of a JPEG, and skips most of the work
 
 # What packing learns of an image. `pixels` is a hash that survives a change of name or metadata.
 FACTS = np.dtype(

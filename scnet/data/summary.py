@@ -2,17 +2,20 @@
 
 import json
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from scnet.data.images import Pixels
 from scnet.data.listing import DETECTION
 from scnet.data.names import TRAIN, fold
 from scnet.data.repairs import Repair, Repairs
 from scnet.data.shards import FORMAT, Dataset, Split
 from scnet.inference.draw import draw
+from scnet.inference.letterbox import fitted, resize
 
 Summary = dict[str, Any]
 
@@ -26,7 +29,8 @@ _MOST_CLASS_LINES = 30
 
 
 def write_summary(dataset: Dataset, layout: str, repairs: Repairs) -> None:
-    splits = {name: _count(dataset, dataset.split(name)) for name in dataset.splits}
+    opened = [dataset.split(name) for name in dataset.splits]
+    splits = {split.name: _count(dataset, split) for split in opened}
     summary = {
         "format_version": FORMAT,
         "kind": dataset.kind,
@@ -35,14 +39,14 @@ def write_summary(dataset: Dataset, layout: str, repairs: Repairs) -> None:
         "category_ids": dataset.category_ids,
         "splits": splits,
         "warnings": _warnings(dataset, splits),
-        "box_sizes": [found for size in _USUAL_SIZES if (found := box_sizes(dataset, size))],
+        "box_sizes": [found for size in _USUAL_SIZES if (found := box_sizes(opened[0], size))],
         "repair_counts": repairs.counts(),
         "repairs": repairs.entries(),
     }
     # A file name that is not valid Unicode is written with JSON's own escapes.
     with (dataset.path / SUMMARY).open("w", encoding="utf-8", errors="backslashreplace") as file:
         json.dump(summary, file, indent=1, ensure_ascii=False)
-    _sample_sheet(dataset).save(dataset.path / SHEET, quality=88)
+    Image.fromarray(_sample_sheet(dataset, opened[0])).save(dataset.path / SHEET, quality=88)
 
 
 def _count(dataset: Dataset, split: Split) -> Summary:
@@ -86,9 +90,8 @@ def _warnings(dataset: Dataset, splits: dict[str, Summary]) -> list[str]:
     return warnings + [f"{names} are separate classes that differ only in case." for names in twins]
 
 
-def box_sizes(dataset: Dataset, size: int) -> Summary | None:
-    """How large the training boxes are once an image's longest side is `size` pixels."""
-    split = dataset.split(dataset.splits[0])
+def box_sizes(split: Split, size: int) -> Summary | None:
+    """How large a split's boxes are once an image's longest side is `size` pixels."""
     if split.crowd.all():
         return None
     scales = np.repeat(size / split.sizes.max(axis=1), np.diff(split.box_starts))
@@ -105,22 +108,23 @@ def box_sizes(dataset: Dataset, size: int) -> Summary | None:
     return {"size": size, "p5": low, "median": median, "p95": high, **rounded}
 
 
-def _sample_sheet(dataset: Dataset) -> Image.Image:
-    """Images from all through the first split, as training will see them."""
-    split = dataset.split(dataset.splits[0])
-    chosen = np.unique(np.linspace(0, len(split) - 1, _TILES).astype(int)).tolist()
-    sheet = Image.new("RGB", (_COLUMNS * _TILE, -(-len(chosen) // _COLUMNS) * _TILE), "#303030")
+def _sample_sheet(dataset: Dataset, split: Split) -> Pixels:
+    """Images from all through the split, read back from the shards."""
+    chosen = np.linspace(0, len(split) - 1, min(_TILES, len(split))).round().astype(int).tolist()
+    sheet = np.full((-(-len(chosen) // _COLUMNS) * _TILE, _COLUMNS * _TILE, 3), 48, np.uint8)
+    side = _TILE - 8
+    with ThreadPoolExecutor(_COLUMNS) as pool:
+        images = list(pool.map(lambda index: split.image(index, side), chosen))
     for place, index in enumerate(chosen):
-        scale = (_TILE - 4) / split.sizes[index].max()
-        width, height = np.rint(split.sizes[index] * scale).clip(1).astype(int).tolist()
-        image = np.array(Image.fromarray(split.image(index, _TILE)).resize((width, height)))
+        width, height = fitted(tuple(split.sizes[index].tolist()), side)
+        image = resize(images[place], (width, height))
         if dataset.kind == DETECTION:
             boxes, labels, crowd = split.objects(index)
-            boxes, labels = (boxes[~crowd] * scale).astype(np.float32), labels[~crowd]
+            boxes, labels = boxes[~crowd] * (side / split.sizes[index].max()), labels[~crowd]
         else:
             boxes, labels = np.array([[0, 0, width, height]], np.float32), split.labels[[index]]
-        tile = Image.fromarray(draw(image, boxes, labels, dataset.classes))
-        sheet.paste(tile, (place % _COLUMNS * _TILE + 2, place // _COLUMNS * _TILE + 2))
+        top, left = place // _COLUMNS * _TILE + 4, place % _COLUMNS * _TILE + 4
+        sheet[top : top + height, left : left + width] = draw(image, boxes, labels, dataset.classes)
     return sheet
 
 
@@ -156,7 +160,7 @@ def describe(dataset: Dataset, summary: Summary, size: int) -> list[str]:
         lines.append(f"... and {len(dataset.classes) - _MOST_CLASS_LINES} more classes")
     if ignored := sum(counts.get("ignored_boxes", 0) for counts in splits.values()):
         lines.append(f"{ignored:,} crowd or difficult boxes are ignored in training and scoring.")
-    if sizes := box_sizes(dataset, size):
+    if sizes := box_sizes(dataset.split(dataset.splits[0]), size):
         advice = ": train at a larger size to find those" if sizes["tiny"] > 0.1 else ""
         lines += [
             f"At {size} px, nine in ten boxes measure {sizes['p5']:.0f} to {sizes['p95']:.0f} px, "

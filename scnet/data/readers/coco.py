@@ -68,6 +68,8 @@ def _is_coco(tree: Tree, name: str) -> bool:
     if re.search(r"^instances_|\.coco\.json$", base(name)):
         return True
     data = tree.read(name, limits.INDEX_FILE_BYTES)
+    if data.isspace() or not data:  # a failed export, which must not pass for no labels
+        return bool(split_named(stem(name)) or re.search("annot|label|coco|result", stem(name)))
     return b'"images"' in data and (b'"annotations"' in data or b'"file_name"' in data)
 
 

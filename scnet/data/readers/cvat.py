@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 from scnet.data import limits
 from scnet.data.listing import Corners, Listing, Sample, bounds, declared_size, number
 from scnet.data.names import folder_of, split_named, stem
-from scnet.data.readers.markup import fault, parse_xml
+from scnet.data.readers.markup import Markup
 from scnet.data.repairs import Repair
 from scnet.data.tree import Tree
 from scnet.errors import UserError
@@ -23,19 +23,22 @@ def label_files(tree: Tree) -> list[str]:
 def read(tree: Tree, files: list[str]) -> Listing:
     listing = Listing()
     for name in files:
-        root = parse_xml(tree.read(name, limits.INDEX_FILE_BYTES), name)
+        file = Markup(name, tree.read(name, limits.INDEX_FILE_BYTES))
+        root = file.root
         if root.find("track") is not None:
             raise UserError(f'{name} holds video tracks. Export it as "CVAT for images".')
         for title in root.iterfind("meta//labels/label/name"):
             listing.add_class(title.text or "", None, name)
         for image in root.iterfind("image"):
             split = split_named(f"{folder_of(name)}/{stem(name)}/{image.get('subset', '')}")
-            _read_image(tree, name, image, split, listing)
+            _read_image(tree, file, image, split, listing)
     return listing
 
 
-def _read_image(tree: Tree, name: str, image: Element, split: str | None, listing: Listing) -> None:
-    written = image.get("name", "")
+def _read_image(
+    tree: Tree, file: Markup, image: Element, split: str | None, listing: Listing
+) -> None:
+    name, written = file.name, image.get("name", "")
     if not (found := tree.find_image(written, name, split)):
         listing.repairs.add(Repair.NO_IMAGE, name, f"{written} is not in the dataset")
         return
@@ -45,12 +48,12 @@ def _read_image(tree: Tree, name: str, image: Element, split: str | None, listin
         try:
             corners = _corners(shape)
         except ValueError as error:
-            raise fault(name, shape, f"in <{shape.tag}>, {error}") from None
+            raise file.fault(shape, f"in <{shape.tag}>, {error}") from None
         if corners is None:
             listing.repairs.add(Repair.NO_BOX, name, f"a <{shape.tag}> of {written}")
             continue
         if not shape.get("label", "").strip():
-            raise fault(name, shape, f"<{shape.tag}> has no label")
+            raise file.fault(shape, f"<{shape.tag}> has no label")
         if shape.tag == "polygon":
             listing.repairs.add(Repair.POLYGON, found)
         listing.add_box(place, corners, listing.add_class(shape.attrib["label"], None, name))

@@ -9,9 +9,9 @@ from collections import defaultdict
 from xml.etree.ElementTree import Element
 
 from scnet.data import limits
-from scnet.data.listing import Corners, Listing, Sample, bounds, declared_size, flag
+from scnet.data.listing import Corners, Listing, Sample, bounds, declared_size
 from scnet.data.names import TEST, TRAIN, VAL, base, fold, folder_of, split_named, stem
-from scnet.data.readers.markup import fault, number_in, parse_xml
+from scnet.data.readers.markup import Markup
 from scnet.data.readers.pairing import Member, members_by_folder, note_leftovers, pair
 from scnet.data.repairs import Repair
 from scnet.data.tree import Tree
@@ -42,26 +42,27 @@ def read(tree: Tree, files: list[str]) -> Listing:
         listing.unlabelled.add(TEST)
     for image, split in members:
         place = listing.add_image(Sample(image, split))
-        if image in pairs and (root := _parse(tree, pairs[image])) is not None:
-            _read_objects(root, pairs[image], place, listing)
+        if image in pairs and (file := _parse(tree, pairs[image])):
+            _read_header(file, listing.samples[place], listing)
+            _read_objects(file, place, listing)
     listing.sort_classes()
     return listing
 
 
-def _parse(tree: Tree, name: str) -> Element | None:
+def _parse(tree: Tree, name: str) -> Markup | None:
     data = tree.read(name)
     if not data.strip():
         return None
-    root = parse_xml(data, name)
-    if root.tag != "annotation":
-        raise fault(name, root, f"a VOC file starts with <annotation>, not <{root.tag}>")
-    return root
+    file = Markup(name, data)
+    if file.root.tag != "annotation":
+        raise file.fault(file.root, f"a VOC file starts with <annotation>, not <{file.root.tag}>")
+    return file
 
 
 def _pair_by_filename(tree: Tree, files: list[str], pairs: dict[str, str]) -> None:
     """A label file with no namesake may still name an image that has no labels."""
     for name in sorted(set(files) - set(pairs.values())):
-        if (root := _parse(tree, name)) is not None and (written := root.findtext("filename")):
+        if (file := _parse(tree, name)) and (written := file.root.findtext("filename")):
             split = split_named(folder_of(name))
             image = tree.find_image(written, name, split)
             if image and split_named(folder_of(image)) in (None, split):
@@ -113,40 +114,37 @@ def _listed(tree: Tree, name: str, images: dict[str, str], listing: Listing) -> 
     return found
 
 
-def _read_objects(root: Element, name: str, place: int, listing: Listing) -> None:
-    sample = listing.samples[place]
-    sample.declared = declared_size(root.findtext("size/width"), root.findtext("size/height"))
-    if sample.declared is None and root.find("size") is not None:
-        listing.repairs.add(Repair.WRONG_SIZE, name, "its size is 0 or not a number")
-    written = base((root.findtext("filename") or "").strip().replace("\\", "/"))
+def _read_header(file: Markup, sample: Sample, listing: Listing) -> None:
+    if (size := file.root.find("size")) is not None:
+        sample.declared = declared_size(size.findtext("width"), size.findtext("height"))
+        if sample.declared is None:
+            listing.repairs.add(Repair.WRONG_SIZE, file.name, "its size is 0 or not a number")
+    written = base((file.root.findtext("filename") or "").strip().replace("\\", "/"))
     if written and fold(stem(sample.name)) not in (fold(written), fold(stem(written))):
-        listing.repairs.add(Repair.WRONG_NAME, name, f"it names {written}; read as {sample.name}")
-    for element in root.findall("object") + root.findall("objects/object"):
-        title = (element.findtext("name") or "").strip()
-        if _flag_in(name, element, "deleted"):
-            continue
-        if not title:
-            raise fault(name, element, "<object> has no <name>")
-        if (corners := _corners(name, element, listing)) is None:
-            listing.repairs.add(Repair.NO_BOX, name, f"a {title!r} has no <bndbox>")
-        else:
-            label = listing.add_class(title, None, name)
-            listing.add_box(place, corners, label, _flag_in(name, element, "difficult"))
+        detail = f"it names {written}; read as {sample.name}"
+        listing.repairs.add(Repair.WRONG_NAME, file.name, detail)
 
 
-def _flag_in(name: str, element: Element, tag: str) -> bool:
-    try:
-        return flag(element.findtext(tag))
-    except ValueError:
-        raise fault(name, element, f"<{tag}> must be 0 or 1") from None
+def _read_objects(file: Markup, place: int, listing: Listing) -> None:
+    for parent in (file.root, *file.root.findall("objects")):
+        for element in parent.findall("object"):
+            if file.flag(element, "deleted"):
+                continue
+            if not (title := (element.findtext("name") or "").strip()):
+                raise file.fault(element, "<object> has no <name>")
+            if corners := _corners(file, element, listing):
+                label = listing.add_class(title, None, file.name)
+                listing.add_box(place, corners, label, file.flag(element, "difficult"))
+            else:
+                listing.repairs.add(Repair.NO_BOX, file.name, f"a {title!r} has no <bndbox>")
 
 
-def _corners(name: str, element: Element, listing: Listing) -> Corners | None:
+def _corners(file: Markup, element: Element, listing: Listing) -> Corners | None:
     """The object's own box, never that of one of its <part>s."""
     if (box := element.find("bndbox")) is not None:
-        x1, y1, x2, y2 = (number_in(name, box, tag) for tag in ("xmin", "ymin", "xmax", "ymax"))
+        x1, y1, x2, y2 = [file.number(box, tag) for tag in ("xmin", "ymin", "xmax", "ymax")]
         return x1, y1, x2, y2
     if points := element.findall("polygon/pt"):
-        listing.repairs.add(Repair.POLYGON, name)
-        return bounds([number_in(name, point, axis) for point in points for axis in "xy"])
+        listing.repairs.add(Repair.POLYGON, file.name)
+        return bounds([file.number(point, axis) for point in points for axis in "xy"])
     return None

@@ -130,6 +130,12 @@ def test_broken_json_names_its_line(source):
         source.prepare()
 
 
+def test_an_empty_file_does_not_lose_its_split_silently(source):
+    source.coco().write(VAL, "")
+    with pytest.raises(UserError, match=f"{VAL}, line 1: not valid JSON"):
+        source.prepare()
+
+
 @pytest.mark.parametrize(
     ("on_disk", "written"),
     [

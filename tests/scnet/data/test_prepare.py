@@ -125,7 +125,7 @@ def test_the_summary_counts_and_measures(source):
         "dog": {"images": 2, "boxes": 2},
     }
     # At 40 px the training boxes are 16x8, 20x15 and 10x5.
-    sizes = box_sizes(prepared.dataset, 40)
+    sizes = box_sizes(prepared.dataset.split("train"), 40)
     assert (sizes["median"], sizes["tiny"], sizes["small"]) == (11.3, 0.3333, 1)
     lines = describe(prepared.dataset, prepared.summary, 40)
     assert lines[1].split() == ["all", "2", "/", "3", "1", "/", "2"]
