@@ -12,9 +12,8 @@ from benchmarks.harness import CORES, WORK, Figures
 from scnet.data.shards import Dataset
 from scnet.evaluation.evaluate import MAX_DETECTIONS, SCORE_FLOOR
 from scnet.files import write_json
-from scnet.training.device import compute_dtype
 
-# Its defaults are poor on short runs. bfloat16 is an option of its own, which we give it.
+# Its defaults are poor on short runs. Its bfloat16 and channels-last options refuse a CPU.
 TUNED = {
     "batch": 16,
     "nbs": 16,
@@ -22,7 +21,7 @@ TUNED = {
     "lr0": 3e-3,
     "warmup_epochs": 1,
     "cache": "ram",
-    "amp": "bf16" if compute_dtype(torch.device("cpu")) == torch.bfloat16 else False,
+    "amp": False,
     "deterministic": False,
     "val": False,
     "plots": False,
@@ -60,7 +59,7 @@ def as_yolo_data(dataset: Dataset) -> Path:
             middles, sizes = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
             rows = np.column_stack([labels, middles, sizes])[~crowd]
             np.savetxt(root / "labels" / name / f"{index}.txt", rows, fmt="%g")
-            (root / "images" / name / f"{index}.jpg").write_bytes(split.file_bytes(index))
+            (root / "images" / name / f"{index}.jpg").write_bytes(split.data(index))
     layout = {"train": "images/train", "val": "images/val", "names": dataset.classes}
     write_json(root / "data.yaml", {"path": str(root), **layout})
     return root / "data.yaml"
@@ -99,7 +98,7 @@ def training_samples(dataset: Dataset, *, size: int, cached: bool) -> Any:
     return build_yolo_dataset(settings, str(images), TUNED["batch"], names)
 
 
-def detections(network: Any, dataset: Dataset, size: int, **options: Any) -> np.ndarray:
+def detections(network: Any, dataset: Dataset, size: int | list[int], **options: Any) -> np.ndarray:
     """The validation split's (K, 7) rows [image_id, x, y, w, h, score, category_id]."""
     split, rows = dataset.split("val"), []
     for index in range(len(split)):

@@ -15,7 +15,7 @@ COMMANDS = (
 
 # The extra that brings each optional package.
 EXTRAS = {
-    "train": ("torch", "torchvision", "safetensors", "timm", "onnx", "nncf"),
+    "train": ("torch", "torchvision", "safetensors", "timm", "onnx", "nncf", "psutil", "scipy"),
     "all": ("ray", "mlflow", "optuna", "dvc", "jinja2", "matplotlib"),
 }
 
