@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from ray.train.torch import TorchTrainer
 from pipeline.cluster import connected, is_private, nodes, worker_share
 from pipeline.headline import headline
 from pipeline.params import Cluster
+from pipeline.private_trainer import PrivateTrainer
 from scnet.data.shards import Dataset
 from scnet.errors import UserError
 from scnet.files import read_json, staged_folder
@@ -53,7 +55,8 @@ def train_on_ray(
     journal = storage / "reports.jsonl"
     with connected():
         share = worker_share(nodes(), cluster.workers, most=_most_workers(run))
-        trainer = _Trainer(
+        build: Any = partial(PrivateTrainer, folder=storage) if is_private() else TorchTrainer
+        trainer = build(
             _work,
             train_loop_config={"run": run},
             scaling_config=ray.train.ScalingConfig(
@@ -66,7 +69,7 @@ def train_on_ray(
                 storage_path=str(storage.parent),
                 failure_config=ray.train.FailureConfig(max_failures=cluster.restarts),
                 checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
-                callbacks=[_Journal(journal)],
+                callbacks=[_Journal(journal)],  # type: ignore[list-item]
             ),
         )
         with _following(journal, title, observe):
@@ -75,18 +78,6 @@ def train_on_ray(
             shutil.copytree(finished, folder, dirs_exist_ok=True)
     shutil.rmtree(storage)
     return read_json(out / "metrics.json")
-
-
-class _Trainer(TorchTrainer):
-    def _create_default_callbacks(self) -> list[Any]:
-        """A private Ray goes without the cleaner of placement groups, since all ends with it.
-
-        The cleaner polls the dashboard, and with none it holds up the end of each run for 12 s.
-        """
-        callbacks = super()._create_default_callbacks()
-        if not is_private():
-            return callbacks
-        return [c for c in callbacks if type(c).__name__ != "PlacementGroupCleanerCallback"]
 
 
 def _most_workers(run: Run) -> int:

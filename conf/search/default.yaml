@@ -8,8 +8,7 @@ space:
   model.blocks.2: [[2, 1, 1], [2, 1, 2], [3, 1, 1, 2], [3, 2, 2, 4]]
   model.blocks.3: [[2, 1, 1], [2, 1, 2], [3, 1, 1, 2], [3, 2, 2, 4], [4, 2, 2, 4, 6]]
   model.blocks.4: [[], [2, 1, 2], [3, 1, 1, 2], [3, 2, 2, 4], [4, 2, 2, 4, 6]]
-  model.widths.0: {times: [0.5, 1.5]}
-  model.widths.1: {times: [0.75, 1.5]}
+  model.widths.1: {times: [0.5, 1.5]}
   model.widths.2: {times: [0.75, 1.5]}
   model.widths.3: {times: [0.5, 0.75, 1.25]}
   model.widths.4: {times: [0.5, 0.75, 1.25]}

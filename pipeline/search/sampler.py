@@ -56,7 +56,7 @@ def _parents(trials: Sequence[Trial]) -> list[dict[str, Any]]:
     """The frontier so far. While nothing fits the latency budget, the fastest candidate."""
     if best := frontier([trial for trial in trials if trial.status == "complete"]):
         return [trial.settings for trial in best]
-    timed = [trial for trial in trials if trial.latency_ms is not None]
+    timed = [trial for trial in trials if trial.status == "over budget"]
     return [min(timed, key=lambda trial: trial.point).settings] if timed else [{}]
 
 

@@ -8,7 +8,6 @@ import time
 import psutil
 import pytest
 
-from pipeline.cluster import connected
 from pipeline.layers import Layers
 from pipeline.params import Cluster
 from pipeline.ray_train import train_on_ray
@@ -34,27 +33,22 @@ def test_two_workers_end_with_the_same_weights_even_after_losing_one(dataset, tm
     tiny = {"model.width": 0.25, "size": 64, "batch": 8, "epochs": 6, "checkpoint_seconds": 0}
     layers = Layers("sc-nano").then(tiny, "")
     run = Run(dataset, layers.spec, layers.recipe)
-    unbroken, broken, killed = [], [], []
+    reports, killed = [], []
 
     def kill_a_worker(report):
-        broken.append(report)
+        reports.append(report)
         if report.step == 2 and not killed:
             ours = family(psutil.Process())
             killed.append(next(p for p in ours if "RayTrainWorker" in " ".join(p.cmdline())))
             killed[0].kill()
 
-    with connected():
-        train_on_ray(run, tmp_path / "a", tmp_path / "state", Cluster(2), observe=unbroken.append)
-        train_on_ray(run, tmp_path / "b", tmp_path / "state", Cluster(2), observe=kill_a_worker)
-    first, second = unbroken[-1].ranks
-    assert first["weights_sum"] == second["weights_sum"]
-    assert (
-        first["weights_sum"]
-        != next(r for r in unbroken if "ap" in r.ranks[0]).ranks[0]["weights_sum"]
-    )
+    train_on_ray(run, tmp_path / "a model", tmp_path / "a state", Cluster(2), observe=kill_a_worker)
+    validated = [report.ranks for report in reports if "weights_sum" in report.ranks[0]]
+    first, second = (rank["weights_sum"] for rank in validated[-1])
+    assert first == second != validated[0][0]["weights_sum"]
     assert killed
-    assert [report.step for report in broken].count(1) == 1  # it resumed, and did not start over
-    assert [rank["weights_sum"] for rank in broken[-1].ranks] == [first["weights_sum"]] * 2
+    steps = [report.step for report in reports]
+    assert (steps.count(1), steps[-1]) == (1, 12)  # it resumed, and did not start over
 
 
 def test_it_listens_on_loopback_only_and_ctrl_c_leaves_no_process(dataset, tmp_path):

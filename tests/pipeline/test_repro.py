@@ -18,7 +18,7 @@ from scnet.model.card import read_card
 PARAMS = """
 name: tiny
 latency_budget_ms: null
-data: {source: my data}
+data: {source: my data, ray: false}
 model: {name: sc-nano, width: 0.25}
 pretrain: {source: conf/data/demo-classes.yaml, size: 64, epochs: 1, validations: 1}
 train: {recipe: fast, size: 64, epochs: 2, batch: 8, validations: 2}

@@ -21,7 +21,7 @@ from scnet.training.run import Run, train
 pytestmark = pytest.mark.slow
 
 BASE = Layers("sc-nano").then({"size": 64, "model.width": 0.25, "batch": 4, "epochs": 1}, "")
-SPACE = read_space({"space": {"size": [96], "flip": [False]}, "guesses": [{"lr": 1e38}]}, "", BASE)
+SPACE = read_space({"space": {"size": [96], "flip": [False]}, "guesses": [{"lr": 1e39}]}, "", BASE)
 
 
 @pytest.fixture(scope="module")
