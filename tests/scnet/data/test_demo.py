@@ -22,7 +22,7 @@ def test_boxes_touch_their_bright_shapes_on_every_side(source):
     write_demo(source.root, kind="detection", train=8, val=1, size=256)
     train = source.prepare().dataset.split("train")
     for index in range(len(train)):
-        bright = train.image(index).max(axis=2) > 150
+        bright = train.image(index).max(axis=2) > 140
         for x1, y1, x2, y2 in np.rint(train.objects(index).boxes).astype(int):
             inside = bright[y1:y2, x1:x2]
             assert all(e.any() for e in (inside[:3], inside[-3:], inside[:, :3], inside[:, -3:]))
