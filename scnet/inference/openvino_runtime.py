@@ -1,7 +1,8 @@
 """OpenVINO on a CPU, in bf16 where the processor has it. Decoding stays in float32."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from copy import copy
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -36,22 +37,36 @@ class OpenVinoRuntime(Runtime):
         self.config["INFERENCE_PRECISION_HINT"] = "bf16" if bf16 else "f32"
         precision = "int8" if card.precision == "int8" else "bf16" if bf16 else "fp32"
         self.name = f"OpenVINO {precision}"
-        self._compiled = lru_cache(_SHAPES)(self._compile)
+        self._compiled = lru_cache(_SHAPES)(partial(self._compile, self.config))
+        self._request = lru_cache(_SHAPES)(self._new_request)
 
     def input_buffer(self, shape: tuple[int, ...]) -> np.ndarray:
-        return self._compiled(shape)[1]
+        return self._request(shape)[1]
 
     def forward(self, pixels: np.ndarray) -> Sequence[np.ndarray]:
-        request, given, outputs = self._compiled(pixels.shape)
+        request, given, outputs = self._request(pixels.shape)
         if pixels is not given:
             given[...] = pixels
         request.infer(share_outputs=True)
         return outputs
 
-    def _compile(self, shape: tuple[int, ...]) -> tuple[ov.InferRequest, np.ndarray, list]:
-        """A request for one shape, and views of its input and output buffers."""
+    def replicas(self, count: int) -> Sequence[Runtime]:
+        """Each has a share of the cores, and they have their compiled weights in common."""
+        config = self.config | {"NUM_STREAMS": count, "ENABLE_CPU_PINNING": False}
+        compiled = lru_cache(_SHAPES)(partial(self._compile, config))
+        replicas = [copy(self) for _ in range(count)]
+        for replica in replicas:
+            replica._compiled = compiled
+            replica._request = lru_cache(_SHAPES)(replica._new_request)
+        return replicas
+
+    def _compile(self, config: dict[str, object], shape: tuple[int, ...]) -> ov.CompiledModel:
         model = self.model.clone()
         model.reshape(list(shape))
-        request = self.core.compile_model(model, "CPU", self.config).create_infer_request()
+        return self.core.compile_model(model, "CPU", config)
+
+    def _new_request(self, shape: tuple[int, ...]) -> tuple[ov.InferRequest, np.ndarray, list]:
+        """A request for one shape, and views of its input and output buffers."""
+        request = self._compiled(shape).create_infer_request()
         outputs = [request.get_tensor(name).data for name in PROPOSALS]
         return request, request.get_input_tensor().data, outputs

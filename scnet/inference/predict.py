@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
 from itertools import chain, groupby
 from pathlib import Path
+from queue import SimpleQueue
 from typing import NamedTuple, TypeVar
 
 import cv2
@@ -38,20 +38,24 @@ class Skipped(NamedTuple):
     reason: str  # names the file
 
 
-@dataclass(frozen=True)
 class Predictor:
     """Called with files, it gives their results in order, and holds only a few images at once."""
 
-    detector: Detector
-    threshold: float | None = None
-    drawings: Drawings | None = None
+    def __init__(
+        self, detector: Detector, threshold: float | None = None, drawings: Drawings | None = None
+    ) -> None:
+        self.classes, self.threshold, self.drawings = detector.classes, threshold, drawings
+        self.threads = min(thread_limit() or cv2.getNumberOfCPUs(), _MOST_THREADS)
+        self.idle: SimpleQueue[Detector] = SimpleQueue()
+        for runtime in detector.runtime.replicas(self.threads):
+            self.idle.put(Detector(runtime))
 
     def __call__(self, files: Iterable[Path]) -> Iterator[Prediction | Skipped]:
         for videos, paths in groupby(files, is_video):
             if videos:
                 yield from chain.from_iterable(map(self._video, paths))
             else:
-                yield from _overlapped(self._image, paths)
+                yield from _overlapped(self._image, paths, self.threads)
 
     def _image(self, path: Path) -> Prediction | Skipped:
         try:
@@ -77,7 +81,7 @@ class Predictor:
             if self.drawings:
                 rate = capture.get(cv2.CAP_PROP_FPS) or _FALLBACK_RATE
                 write = stack.enter_context(self.drawings.video(path, size_of(first), rate))
-            results = _overlapped(self._detect, chain([first], frames))
+            results = _overlapped(self._detect, chain([first], frames), self.threads)
             for number, (found, drawn) in enumerate(results):
                 if write:
                     write(drawn)
@@ -85,9 +89,13 @@ class Predictor:
 
     def _detect(self, pixels: np.ndarray) -> tuple[Detections, np.ndarray]:
         """The detections, and the image, with them drawn on it if drawings are wanted."""
-        found = self.detector(pixels, self.threshold)
+        detector = self.idle.get()
+        try:
+            found = detector(pixels, self.threshold)
+        finally:
+            self.idle.put(detector)
         if self.drawings:
-            pixels = draw(pixels, found.boxes, found.labels, self.detector.classes, found.scores)
+            pixels = draw(pixels, found.boxes, found.labels, self.classes, found.scores)
         return found, pixels
 
 
@@ -96,9 +104,10 @@ def _frames(capture: cv2.VideoCapture) -> Iterator[np.ndarray]:
         yield cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
 
 
-def _overlapped(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def _overlapped(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Iterator[Result]:
     """`map` on threads. Unlike an executor's own, it reads only a few items ahead."""
-    threads = min(thread_limit() or cv2.getNumberOfCPUs(), _MOST_THREADS)
     pending: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for item in items:

@@ -65,6 +65,10 @@ class Runtime(ABC):
         )
         return Detections(boxes[kept], scores, labels[kept].astype(np.int64))
 
+    def replicas(self, count: int) -> Sequence["Runtime"]:
+        """Up to `count` runtimes that may run at the same time, for throughput over latency."""
+        return [self]
+
     def wait(self) -> None:  # noqa: B027
         """Returns once queued work is done. Only a GPU queues any."""
 

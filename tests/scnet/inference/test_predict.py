@@ -92,6 +92,13 @@ def test_a_video_gives_every_frame(predict, picture):
     assert (drawn.get(cv2.CAP_PROP_FRAME_COUNT), drawn.get(cv2.CAP_PROP_FPS)) == (7, 10)
 
 
+def test_replicas_give_the_detectors_results(exports, monkeypatch, assert_same):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    detector, files = scnet.load(exports["openvino"], exact=True), [*map(Path, NAMES)] * 10
+    for result, path in zip(list(Predictor(detector)(files)), files, strict=True):
+        assert_same(result.found, detector(path))
+
+
 def test_endless_input_is_streamed(exports):
     results = Predictor(scnet.load(exports["onnx"]))(repeat(Path(NAMES[0])))
     assert len(list(islice(results, 30))) == 30
