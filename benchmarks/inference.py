@@ -6,6 +6,7 @@ The parts are speed, outside, exports, commands, paper and soft-nms.
 """
 
 import argparse
+import os
 import shutil
 import subprocess
 import sys
@@ -16,33 +17,40 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 
 import scnet
 from benchmarks import peer
-from benchmarks.harness import WORK, Figures, case, isolated
+from benchmarks.harness import CORES, WORK, Figures, case, isolated
 from benchmarks.trained import coco_ap, dataset, trained
 from scnet.evaluation.evaluate import detect_split, evaluate
 from scnet.inference.agreement import generated_image
-from scnet.inference.export import Format, export
-from scnet.inference.latency import measure, time_spec
+from scnet.inference.detector import Detector
+from scnet.inference.export import Format, export, write_export
+from scnet.inference.latency import measure
 from scnet.inference.letterbox import fitted, input_size, resize, size_of
 from scnet.inference.nms import suppress
-from scnet.model.card import read_card, write_card
-from scnet.model.spec import named
+from scnet.model.card import ModelCard, read_card, write_card
 
 PEERS = ("yolo11n", "yolo26n")
 LARGE_SETS = ("chess", "bccd", "aquarium")
 SMALL_SETS = ("voc100", "coco_tiny160")  # too small to learn from, so scored on training images
-TURNS, TURN_SECONDS = 8, 0.4
+TURN_SECONDS = 0.4
 FOLDER_IMAGES = 1000
+ENVIRONMENT = dict(os.environ)  # before the peer's import limits every later command to one thread
 
 
 def exported(model: Path, format: Format, int8_on: str | None = None) -> Path:
     out = WORK / "exports" / f"{model.name}-{format}{'-int8' if int8_on else ''}"
     export(model, out, format, dataset(int8_on).split("train") if int8_on else None)
     return out
+
+
+def load_at(folder: Path, size: int) -> Detector:
+    write_card(folder, replace(read_card(folder), size=size))
+    return scnet.load(folder)
 
 
 def peer_exported(weights: Path, shape: list[int]) -> Path:
@@ -67,10 +75,10 @@ def clock(work: Callable[[], object]) -> float:
     return (time.perf_counter() - started) * 1000
 
 
-def in_turns(sides: dict[str, Sequence[Callable[[], object]]]) -> dict[str, float]:
+def in_turns(sides: dict[str, Sequence[Callable[[], object]]], turns: int = 8) -> dict[str, float]:
     """Each side's median milliseconds a call. They alternate, so that drift falls on all alike."""
     times: dict[str, list[float]] = {name: [] for name in sides}
-    for _ in range(TURNS):
+    for _ in range(turns):
         for name, calls in sides.items():
             time.sleep(0.05)  # the last side's threads stop spinning
             for call in calls:
@@ -100,6 +108,7 @@ def speed(data: str, size: int, ours: Path, peers: dict[str, Path]) -> Figures:
         figures[name]["network_ms"] = round(
             np.median([r.speed["inference"] for (r,) in results]), 3
         )
+    cv2.setNumThreads(CORES)  # importing the peer switched OpenCV's threads off, for both sides
     times = in_turns(calls)
     for name, milliseconds in times.items():
         ratio = min(times[other] for other in peers) / milliseconds
@@ -112,9 +121,7 @@ def outside(model: Path, data: str) -> Figures:
 
     The crowded one is tiled with images at the scale that the 256 px model was trained at.
     """
-    folder = exported(model, "openvino")
-    write_card(folder, replace(read_card(folder), size=640))
-    detector, images = scnet.load(folder), samples(data, 9)
+    detector, images = load_at(exported(model, "openvino"), 640), samples(data, 9)
     tiles = [resize(image, fitted(size_of(image), 410)) for image in images]
     crowded = np.vstack([np.hstack(tiles[row : row + 3]) for row in (0, 3, 6)])[:768, :1024]
     figures = {}
@@ -139,7 +146,9 @@ def command_seconds(program: str, *arguments: object) -> tuple[float, float]:
     """The time to a command's first line of output, and to its end."""
     command = [str(part) for part in (Path(sys.executable).with_name(program), *arguments)]
     started = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=ENVIRONMENT
+    ) as process:
         assert process.stdout
         process.stdout.readline()
         first = time.perf_counter() - started
@@ -174,15 +183,34 @@ def commands(data: str, ours: Path, peers: dict[str, Path]) -> Figures:
     }
 
 
-def paper_model(name: str, size: int) -> Figures:
-    """A square image and 80 classes. The weights are random, so there is nothing to suppress."""
-    latency = time_spec(named(name), 80, size, "openvino", [generated_image((size, size))], 2)
-    figures = asdict(latency)
+def paper_model(name: str) -> Figures:
+    """Square images and 80 classes. The weights are random, so there is nothing to suppress.
+
+    sc-59 also runs as INT8, and as the bare network in eager float32 PyTorch.
+    """
+    network, numbers = scnet.build(name, 80).eval(), tuple(range(80))
+    card = ModelCard(network.spec, tuple(map(str, numbers)), numbers, 416, threshold=1.0)
+    kinds: dict[str, list[np.ndarray]] = {"float": []}  # with their calibration images
     if name == "sc-59":
-        network, pixels = scnet.build(name, 80).eval(), torch.rand(1, 3, size, size)
+        kinds["int8"] = [generated_image((416, 64))]
+    folders = {kind: WORK / "exports" / f"{name}-{kind}" for kind in kinds}
+    for kind, folder in folders.items():
+        folder.mkdir(parents=True, exist_ok=True)
+        write_export(network, card, folder, "openvino", kinds[kind])
+    figures: Figures = {}
+    for size in (416, 608):
+        sides: dict[str, Sequence[Callable[[], object]]] = {}
+        for kind, folder in folders.items():
+            sides[kind] = [partial(load_at(folder, size), generated_image((size, size)))]
+        if name == "sc-59":
+            sides["eager"] = [partial(network, torch.rand(1, 3, size, size))]
         with torch.inference_mode():
-            eager = np.median([clock(partial(network, pixels)) for _ in range(6)][1:])
-        figures |= {"eager_network_ms": eager, "times_eager": round(eager / latency.median_ms, 2)}
+            times = in_turns(sides, turns=4)
+        for kind, milliseconds in times.items():
+            own = {"median_ms": round(milliseconds, 1), "fps": round(1000 / milliseconds, 1)}
+            if "eager" in times:
+                own["times_eager"] = round(times["eager"] / milliseconds, 2)
+            figures[f"{size} px {kind}"] = own
     return figures
 
 
@@ -231,8 +259,7 @@ def main() -> None:
             run(f"commands-{data}", commands, data, *both(256))
         elif part == "paper":
             for name in ("sc-32", "sc-47", "sc-59"):
-                for size in (416, 608):
-                    run(f"{name}-{size}px", paper_model, name, size)
+                run(name, paper_model, name)
         elif part == "soft-nms":
             run(part, soft_nms)
         else:
