@@ -103,7 +103,7 @@ def speed(data: str, size: int, ours: Path, peers: dict[str, Path]) -> Figures:
         network = peer.yolo(peer_exported(weights, shape))
         predict = partial(network.predict, imgsz=shape, verbose=False, conf=0.25, max_det=300)
         calls[name] = [partial(predict, image[..., ::-1].copy()) for image in images]
-        figures[name] = coco_ap(truth, peer.detections(network, truth, shape))  # type: ignore[arg-type]
+        figures[name] = coco_ap(truth, peer.detections(network, truth, shape))
         results: list[Any] = [call() for call in [*calls[name]] * 8]
         figures[name]["network_ms"] = round(
             np.median([r.speed["inference"] for (r,) in results]), 3

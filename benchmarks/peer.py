@@ -14,7 +14,7 @@ from scnet.evaluation.evaluate import MAX_DETECTIONS, SCORE_FLOOR
 from scnet.files import write_json
 
 # Its defaults are poor on short runs. Its bfloat16 and channels-last options refuse a CPU.
-TUNED = {
+TUNED: dict[str, Any] = {
     "batch": 16,
     "nbs": 16,
     "optimizer": "AdamW",
@@ -92,7 +92,7 @@ def training_samples(dataset: Dataset, *, size: int, cached: bool) -> Any:
     from ultralytics.cfg import get_cfg
     from ultralytics.data import build_yolo_dataset
 
-    settings = get_cfg(overrides={"imgsz": size, "cache": "ram" if cached else False})
+    settings: Any = get_cfg(overrides={"imgsz": size, "cache": "ram" if cached else False})
     images = as_yolo_data(dataset).parent / "images" / "train"
     names = {"names": dict(enumerate(dataset.classes)), "nc": len(dataset.classes), "channels": 3}
     return build_yolo_dataset(settings, str(images), TUNED["batch"], names)

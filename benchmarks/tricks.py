@@ -60,7 +60,9 @@ class Trial:
     """`sc-32` under a recipe, halfway through its run, with every image decoded afresh."""
 
     def __init__(self, data: Dataset, preset: str, changes: Mapping[str, Any]) -> None:
-        spec, recipe = configure(MODELS["sc-32"], Recipe(), {**load_preset("recipe", preset), **changes})
+        spec, recipe = configure(
+            MODELS["sc-32"], Recipe(), {**load_preset("recipe", preset), **changes}
+        )
         assert recipe.size and recipe.batch
         team = Team()
         network = build(spec, len(data.classes))

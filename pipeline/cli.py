@@ -27,10 +27,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for name in COMMANDS:
-    try:
-        app.command()(getattr(import_module(f"pipeline.commands.{name}"), name))
-    except ModuleNotFoundError:  # TEMPORARY until every command exists
-        pass
+    app.command()(getattr(import_module(f"pipeline.commands.{name}"), name))
 
 
 def main() -> None:

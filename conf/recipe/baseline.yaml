@@ -16,7 +16,6 @@ weight_decay: 0
 schedule: step
 warmup: 0
 final_lr: 0.001  # to 1e-6
-average: false
 
 targets: paper
 dropblock: 0

@@ -16,7 +16,6 @@ weight_decay: 0
 schedule: cosine
 warmup: 0.016667  # 5 epochs of 300, from 1e-5
 final_lr: 0.001  # to 1e-6
-average: false
 
 targets: paper
 dropblock: 0.1

@@ -6,7 +6,6 @@ space:
   model.blocks.3: *blocks
   model.blocks.4: *blocks
   model.neck_block: *blocks
-  model.widths.0: {times: [0.5]}
   model.width: {times: [0.5, 0.75, 1.25]}
   size: {times: [0.684, 0.842]}  # 416 and 512 px, from 608
 

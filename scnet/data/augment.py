@@ -70,7 +70,7 @@ def _span(source: int, room: int, zoom: float, at: float) -> tuple[int, int, int
 def _place(
     canvas: Pixels, tile: Rectangle, image: Pixels, zoom: float, how: Augmentation, rng: Generator
 ) -> tuple[float, ...]:
-    """Scale, crop and flip `image` into `tile`. Returns x and y gain, offset, and the xyxy drawn."""
+    """Scale, crop and flip `image` into `tile`. Returns the gains, offsets and xyxy drawn."""
     x, y, width, height = tile
     change, across, down, coin = rng.random(4).tolist()
     zoom *= (1 + how.scale) ** (2 * change - 1)
@@ -92,7 +92,7 @@ def _place(
 
 
 def _move_boxes(rows: Rows, moves: NDArray[np.float32], min_visible: float) -> Rows:
-    """Apply each row's placement (K, 8). A box that is mostly cut off becomes a region to ignore."""
+    """Apply each row's placement (K, 8). A box that is mostly cut off is then ignored."""
     gain, offset, start, end = moves.reshape(-1, 4, 2).transpose(1, 0, 2)
     first, second = rows[:, :2] * gain + offset, rows[:, 2:4] * gain + offset
     low, high = np.minimum(first, second), np.maximum(first, second)

@@ -8,7 +8,7 @@ from scnet.data.images import Pixels
 from scnet.data.shards import Split
 from scnet.inference.letterbox import fitted, resize
 
-CACHE_BYTES = 2 << 30
+CACHE_BYTES = 400 << 20
 
 
 class ImageCache:

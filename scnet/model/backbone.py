@@ -35,23 +35,20 @@ class Backbone(nn.Module):
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
         style, widths = style_of(spec), spec.scaled(spec.widths)
-        channels = round_channels(widths[0] / 2) if spec.stem == "full" else 3
-        self.stem = (
-            ConvBlock(3, channels, style, kernel=3) if spec.stem == "full" else nn.Identity()
-        )
-        self.stages = nn.ModuleList()
-        for index, (width, shape) in enumerate(zip(widths, spec.blocks, strict=True)):
-            if spec.stem == "patch" and index == 0:
-                self.stages.append(nn.Identity())
-                continue
+        patch = spec.stem == "patch"  # one 4×4 convolution stands for the first two halvings
+        channels = 3 if patch else round_channels(widths[0] / 2)
+        self.stem = nn.Identity() if patch else ConvBlock(3, channels, style, kernel=3)
+        self.stages = nn.ModuleList([nn.Identity()] if patch else [])
+        for index in range(len(self.stages), len(widths)):
+            width = widths[index]
             down: nn.Module
-            if spec.stem == "patch" and index == 1:
+            if patch and index == 1:
                 down = ConvBlock(channels, width, style, kernel=4, stride=4)
             elif spec.downsample == "residual":
                 down = ResidualDown(channels, width, style)
             else:
                 down = ConvBlock(channels, width, style, kernel=3, stride=2)
-            block = block_of(spec, width, shape)
+            block = block_of(spec, width, spec.blocks[index])
             self.stages.append(
                 Stage(down, residual_twin(block, width, style) if spec.control else block)
             )

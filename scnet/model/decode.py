@@ -37,11 +37,6 @@ def decode_boxes(offsets: Tensor, grid: Tensor, centre: str) -> Tensor:
     the cells around an object's centre can all predict that object.
     """
     shift, log_size = offsets[..., :2], offsets[..., 2:]
-    if centre == "sides":
-        middle = (grid[..., :2] + 0.5) * grid[..., 2:]
-        a = torch.nn.functional.softplus(shift * 2 + 2) * grid[..., 2:]
-        b = torch.nn.functional.softplus(log_size * 2 - 0.77) * grid[..., 2:]
-        return torch.cat([middle - a, middle + b], -1)
     middle = grid[..., :2] + (shift.sigmoid() if centre == "cell" else shift + 0.5)
     half = log_size.clamp(max=MAX_LOG_SIZE).exp() / 2
     return torch.cat([middle - half, middle + half], -1) * grid[..., 2:]

@@ -38,25 +38,15 @@ class Head(nn.Module):
     exp(log w + tw), so the anchor is added here and decoding needs no second input.
     """
 
-    def __init__(
-        self, channels: int, num_classes: int, style: Style, *, depth: int, guided: bool,
-        decoupled: bool = False,
-    ) -> None:
+    def __init__(self, channels: int, num_classes: int, style: Style, *, guided: bool) -> None:
         super().__init__()
-        self.tower = nn.Sequential(
-            *(ConvBlock(channels, channels, style, kernel=3) for _ in range(depth))
-        )
-        self.second = nn.Sequential(
-            *(ConvBlock(channels, channels, style, kernel=3) for _ in range(depth))
-        ) if decoupled else None
+        self.tower = ConvBlock(channels, channels, style, kernel=3)
         self.guide = GuidedAnchoring(channels) if guided else None
         size = 0.0 if guided else math.log(SIZE_PRIOR)
         logit = math.log(CLASS_PRIOR / (1 - CLASS_PRIOR))
         self.predictor = _predictor(channels, [0.0, 0.0, size, size, *[logit] * num_classes])
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
-        if self.second is not None:
-            return torch.cat([self.predictor(self.tower(x))[:, :4], self.predictor(self.second(x))[:, 4:]], 1), None
         x = self.tower(x)
         if self.guide is None:
             return self.predictor(x), None

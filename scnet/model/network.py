@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import torch
 from torch import Tensor, nn
 
 from scnet.errors import UserError
@@ -40,15 +41,14 @@ class SCNet(nn.Module):
         self.backbone = _backbone(spec)
         self.dropblock = DropBlock()
         self.neck = SCFPN(self.backbone.widths, spec)
-        style, depth, guided = style_of(spec), spec.head_depth, spec.guided_anchoring
         self.heads = nn.ModuleList(
-            Head(width, num_classes, style, depth=depth, guided=guided, decoupled=spec.decoupled)
+            Head(width, num_classes, style_of(spec), guided=spec.guided_anchoring)
             for width in self.neck.widths
         )
 
     def features(self, images: Tensor) -> dict[str, Tensor]:
         """The backbone's maps P3 to P5, and SC-FPN's maps F3 to F5."""
-        if not _tracing(images) and any(side % STRIDES[-1] for side in images.shape[2:]):
+        if not torch.jit.is_tracing() and any(side % STRIDES[-1] for side in images.shape[2:]):
             raise UserError(f"Image sides must be multiples of 32, not {tuple(images.shape[2:])}.")
         p = self.backbone(images)
         f = self.neck([self.dropblock(level) for level in p])
@@ -67,10 +67,6 @@ class SCNet(nn.Module):
         """xyxy boxes (N, A, 4) in input pixels and class logits (N, A, classes), in fp32."""
         flat = flatten(maps)
         return decode_boxes(flat[..., :4], cells(maps), self.spec.centre), flat[..., 4:]
-
-
-def _tracing(images: Tensor) -> bool:
-    return not isinstance(images.shape[2], int)
 
 
 class Classifier(nn.Module):

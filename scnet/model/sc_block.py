@@ -53,7 +53,6 @@ class SCBlock(nn.Module):
         channels: C, the width of the input and the output.
         block: (w, d0, ..., d[w-1]), the number of branches and then the depth of each.
         style: the activation and the norm; the paper's by default.
-        squeeze: C' / C, before each branch is rounded to a multiple of 8 channels.
         halve: whether Equation 2 halves its two inputs.
         skip: whether the input is added to the output, which the paper does not do.
     """
@@ -64,7 +63,6 @@ class SCBlock(nn.Module):
         block: Sequence[int],
         style: Style | None = None,
         *,
-        squeeze: float = 0.5,
         halve: bool = True,
         skip: bool = False,
     ) -> None:
@@ -72,7 +70,7 @@ class SCBlock(nn.Module):
         check_block(tuple(block))
         style = style or Style()
         count, *depths = block
-        self.part = round_channels(channels * squeeze / count)
+        self.part = round_channels(channels / 2 / count)
         self.skip = skip
         steps = list(pairwise([0, *depths]))
         self.entry = ConvBlock(channels, (self.part,) * count, style)
@@ -100,6 +98,4 @@ def block_of(spec: ModelSpec, channels: int, block: Block) -> nn.Module:
     """One SC block in the manner of `spec`, or nothing for an empty `block`."""
     if not block:
         return nn.Identity()
-    return SCBlock(
-        channels, block, style_of(spec), squeeze=spec.squeeze, halve=spec.halve, skip=spec.skip
-    )
+    return SCBlock(channels, block, style_of(spec), halve=spec.halve, skip=spec.skip)

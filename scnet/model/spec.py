@@ -47,19 +47,16 @@ class ModelSpec:
     neck_block: Block = (3, 1, 1, 2)
     neck_widths: tuple[int, int, int] = (128, 256, 512)
     width: float = 1.0
-    stem: Literal["full", "strided", "patch"] = "full"
+    stem: Literal["full", "patch"] = "full"
     downsample: Literal["residual", "plain"] = "residual"
-    squeeze: float = 0.5
     halve: bool = True
     skip: bool = False
     activation: Activation = "mish"
     norm: Norm = "cmbn"
     spp: bool = True
     fusion: bool = True
-    head_depth: int = 1
-    decoupled: bool = False
     guided_anchoring: bool = True
-    centre: Literal["cell", "free", "sides"] = "cell"
+    centre: Literal["cell", "free"] = "cell"
     control: bool = False
     backbone: str = ""
 
@@ -70,11 +67,8 @@ class ModelSpec:
         for name in ("widths", "neck_widths"):
             if not all(1 <= width <= 8192 for width in getattr(self, name)):
                 raise UserError(f"model.{name} must be from 1 to 8192, not {getattr(self, name)}.")
-        for name in ("width", "squeeze"):
-            if not 0 < getattr(self, name) <= 8:
-                raise UserError(f"model.{name} must be over 0, up to 8, not {getattr(self, name)}.")
-        if self.head_depth < 0:
-            raise UserError(f"model.head_depth must be 0 or more, not {self.head_depth}.")
+        if not 0 < self.width <= 8:
+            raise UserError(f"model.width must be more than 0 and at most 8, not {self.width}.")
         if self.stem == "patch" and self.blocks[0]:
             raise UserError("A patch stem has no map of stride 2, so model.blocks.0 must be [].")
 
@@ -83,9 +77,10 @@ class ModelSpec:
         return [round_channels(width * self.width) for width in widths]
 
 
+# Shaped by its latency on a CPU, where work at high resolution and thin convolutions cost most.
 _NANO = ModelSpec(
-    blocks=((), (), (2, 1, 2), (2, 1, 2), (2, 1, 2)),
-    widths=(16, 32, 64, 128, 192),
+    blocks=((), (), (2, 1, 2), (2, 1, 2), (2, 1, 1)),
+    widths=(16, 32, 64, 128, 256),
     neck_block=(2, 1, 1),
     neck_widths=(48, 64, 96),
     stem="patch",
@@ -95,15 +90,22 @@ _NANO = ModelSpec(
     activation="relu",
     norm="batch",
     fusion=False,
-    head_depth=1,
     guided_anchoring=False,
     centre="free",
 )
 
 MODELS = {
     "sc-nano": _NANO,
-    "sc-small": replace(_NANO, width=1.5),
-    "sc-medium": replace(_NANO, width=2.5),
+    "sc-small": replace(
+        _NANO, widths=(16, 48, 128, 192, 320), neck_widths=(64, 96, 160), neck_block=(2, 1, 2)
+    ),
+    "sc-medium": replace(
+        _NANO,
+        blocks=((), (2, 1, 2), (3, 1, 1, 2), (3, 2, 2, 4), (3, 1, 1, 2)),
+        widths=(16, 64, 192, 288, 384),
+        neck_widths=(128, 192, 256),
+        neck_block=(2, 1, 2),
+    ),
     "sc-32": ModelSpec(blocks=((2, 1, 2), (3, 1, 1, 2), (3, 2, 2, 4), (3, 1, 1, 2), (2, 1, 2))),
     "sc-47": ModelSpec(
         blocks=((2, 1, 2), (3, 1, 1, 2), (3, 2, 2, 4), (4, 2, 2, 4, 6), (3, 2, 2, 4))

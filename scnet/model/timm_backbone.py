@@ -30,8 +30,8 @@ class TimmBackbone(nn.Module):
     def __init__(self, source: str) -> None:
         super().__init__()
         self.body = timm.create_model(architecture(source), features_only=True)
-        info = self.body.get_submodule("").feature_info
-        strides, channels = info.reduction(), info.channels()  # type: ignore[operator, union-attr]
+        info = vars(self.body)["feature_info"]
+        strides, channels = info.reduction(), info.channels()
         if not set(STRIDES) <= set(strides):
             raise UserError(f"model.backbone {source!r} has no maps of strides 8, 16 and 32.")
         self.levels = [strides.index(stride) for stride in STRIDES]

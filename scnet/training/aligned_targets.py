@@ -1,4 +1,4 @@
-"""Task-aligned targets (Feng et al., TOOD, 2021): the cells that predict an object best learn it."""
+"""Task-aligned targets (Feng et al., TOOD, 2021): an object's best cells learn it."""
 
 import torch
 from torch import Tensor
@@ -11,7 +11,7 @@ from scnet.training.overlap import iou
 REACH = 1  # cells from the centre, on every level
 POSITIVES = 9
 SCORE_POWER, IOU_POWER = 0.5, 4.0
-FLOOR = 0.0
+FLOOR = 0.3  # the best cell's target at an IoU of 0, so that scores learn before boxes are good
 
 
 @torch.no_grad()
@@ -36,4 +36,5 @@ def aligned_targets(
     won = winners(objects, cells, (overlap + 1e-6) * (alignment > 0), shape)
     alignment, best = alignment * won, (overlap * won).amax(1, keepdim=True)
     weights = alignment / alignment.amax(1, keepdim=True).clamp(min=1e-30)
-    return Targets(score_map(objects, cells, weights * (FLOOR + (1 - FLOOR) * best), shape), cells, weights)
+    quality = FLOOR + (1 - FLOOR) * best
+    return Targets(score_map(objects, cells, weights * quality, shape), cells, weights)

@@ -77,7 +77,7 @@ def winners(objects: Objects, cells: Tensor, merit: Tensor, shape: torch.Size) -
 
 
 def score_map(objects: Objects, cells: Tensor, values: Tensor, shape: torch.Size) -> Tensor:
-    """(N, A, C) with `values` (K, W) at each object's cells and class. Overlaps take the maximum."""
+    """(N, A, C) with `values` (K, W) at each object's cells and class. Overlaps take the larger."""
     slots = (objects.images[:, None] * shape[1] + cells) * shape[2] + objects.labels[:, None]
     scores = values.new_zeros(shape.numel())
     return scores.scatter_reduce_(0, slots.flatten(), values.flatten(), "amax").view(shape)

@@ -20,6 +20,7 @@ class Clock:
         self.position, self.recipe, self.steps, self.team = position, recipe, steps, team
         self._origin = started - position.seconds
         self._saved_at = position.seconds
+        self._validation_cost = 0.0
         self.read()
 
     def read(self) -> float:

@@ -15,22 +15,21 @@ from scnet.training.paper_targets import paper_targets
 
 ALPHA, BETA = 2, 4
 SIZE_WEIGHT = 0.1  # of the L1 term, as in CenterNet
-ALIGNED_BOX_WEIGHT = 2.0
-QFL = 2
+ALIGNED_BOX_WEIGHT = 1.5
 
 
 def focal_loss(logits: Tensor, targets: Tensor) -> Tensor:
     """Equation 5 for each score, with the minus sign and the exponent α that the print lacks."""
     positive = targets == 1
     wrong = torch.where(positive, -logits, logits)  # its sigmoid is 1 - ŷ at a centre, else ŷ
-    weight = (1 - targets).square().square() + positive  # (1 - Y)^β, or 1 at a centre
+    weight = ((1 - targets) ** 2) ** (BETA / 2) + positive  # 1 at a centre; squares are quick
     return weight * wrong.sigmoid() ** ALPHA * functional.softplus(wrong)
 
 
 def quality_loss(logits: Tensor, targets: Tensor) -> Tensor:
-    """Cross-entropy against the quality of each cell's box."""
+    """Quality focal loss (Li et al., 2020): cross-entropy, times the squared error of the score."""
     loss = functional.binary_cross_entropy_with_logits(logits, targets, reduction="none")
-    return loss * (logits.sigmoid() - targets).abs() ** QFL if QFL else loss
+    return loss * (logits.sigmoid() - targets).square()
 
 
 def offset_loss(offsets: Tensor, centres: Tensor, places: Tensor) -> Tensor:
@@ -87,5 +86,5 @@ def detection_loss(
 
 
 def _take(values: Tensor, slots: Tensor) -> Tensor:
-    """(N, A, D) at `slots` (K, W). Unlike indexing, its gradient adds up in a fixed order on CPU."""
+    """(N, A, D) at `slots` (K, W). Unlike indexing, its gradient is repeatable on a CPU."""
     return values.flatten(0, 1).index_select(0, slots.flatten()).unflatten(0, slots.shape)

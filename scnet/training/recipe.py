@@ -28,7 +28,6 @@ class Recipe:
     schedule: Literal["linear", "cosine", "step"] = "linear"
     warmup: float = 0.03
     final_lr: float = 0.01  # as a fraction of `lr`
-    average: bool = False
     # Targets and regularisation.
     targets: Literal["aligned", "paper"] = "aligned"
     dropblock: float = 0.0
@@ -44,7 +43,6 @@ class Recipe:
     min_visible: float = 0.3
     multi_scale: bool = False
     window: float = 0.625
-    grow: float = 0.0
     ramp_epochs: float = 50.0
     settle: float = 0.15
     # What the model stores for inference.

@@ -103,5 +103,7 @@ class Classification:
             for canvas, index in zip(images, indices, strict=True):
                 draw_crop(canvas, self.images[index], Augmentation(), rng)
             logits = network(to_input(torch.from_numpy(images), team.device, torch.float32))
-            right += int((logits.argmax(1).cpu().numpy() == self.images.split.labels[indices]).sum())
+            right += int(
+                (logits.argmax(1).cpu().numpy() == self.images.split.labels[indices]).sum()
+            )
         return replace(self.card, metrics={"top1": team.total(right)[0] / self.validation_images})

@@ -1,7 +1,7 @@
 """The processes that train together: one, or all of a torch.distributed group."""
 
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import distributed, nn
@@ -25,7 +25,7 @@ class Team:
         if torch.cuda.is_available():
             self.device = torch.device("cuda", torch.cuda.current_device())
         # Small values travel between the hosts, so that agreeing on them never waits for a GPU.
-        self._hosts = distributed.new_group(backend="gloo") if self.size > 1 else None
+        self._hosts: Any = distributed.new_group(backend="gloo") if self.size > 1 else None
 
     def share(self, count: int) -> range:
         """This worker's part of `count` items."""

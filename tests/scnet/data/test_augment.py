@@ -14,7 +14,9 @@ EVERYTHING = Augmentation(flip=True, scale=0.8, crop=True)
 def source(rng, label):
     """A black image with one rectangle in its class's colour."""
     width, height = rng.integers(40, 128, 2)
-    (x1, x2), (y1, y2) = (np.sort(rng.choice(n // 4, 2, replace=False)) * 4 for n in (width, height))
+    (x1, x2), (y1, y2) = (
+        np.sort(rng.choice(n // 4, 2, replace=False)) * 4 for n in (width, height)
+    )
     image = np.zeros((height, width, 3), np.uint8)
     image[y1:y2, x1:x2] = COLOURS[label]
     return Source(image, np.array([[x1, y1, x2, y2, label, 0]], np.float32))

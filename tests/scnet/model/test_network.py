@@ -69,12 +69,12 @@ def test_decoding_is_equation_3():
 
 def test_guided_anchoring_multiplies_the_size_by_the_anchor_with_two_more_convolutions():
     torch.manual_seed(0)
-    guided, plain = (Head(8, 2, Style(), depth=0, guided=on) for on in (True, False))
+    guided, plain = (Head(8, 2, Style(), guided=on) for on in (True, False))
     convolutions = [sum(isinstance(m, nn.Conv2d) for m in h.modules()) for h in (guided, plain)]
     assert convolutions[0] == convolutions[1] + 2
     x = torch.randn(1, 8, 4, 4)
     y, anchor = guided(x)
-    raw = guided.predictor(x * 2 * torch.sigmoid(guided.guide.adapt(anchor)))
+    raw = guided.predictor(guided.tower(x) * 2 * torch.sigmoid(guided.guide.adapt(anchor)))
     torch.testing.assert_close(y[:, 2:4].exp(), anchor.exp() * raw[:, 2:4].exp())
     torch.testing.assert_close(y[:, 4:], raw[:, 4:])
 

@@ -5,7 +5,7 @@ import torch
 from torchvision import ops
 
 from scnet.training.candidates import Objects
-from scnet.training.losses import detection_loss, focal_loss
+from scnet.training.losses import detection_loss, focal_loss, quality_loss
 from scnet.training.overlap import giou, iou
 
 NONE = Objects.from_rows(torch.zeros(0, 6))
@@ -29,6 +29,13 @@ def test_the_focal_loss_is_equation_5(y):
     logits = torch.linspace(-12, 12, 49, dtype=torch.float64)
     found = focal_loss(logits, torch.full_like(logits, y))
     assert found.tolist() == pytest.approx([equation_5(logit, y) for logit in logits.tolist()])
+
+
+@pytest.mark.parametrize(("logit", "y"), [(-3, 0), (2, 0), (0.5, 0.8), (-1, 1)])
+def test_the_quality_loss_is_cross_entropy_times_the_squared_error(logit, y):
+    p = sigmoid(logit)
+    expected = -((y - p) ** 2) * (y * math.log(p) + (1 - y) * math.log(1 - p))
+    assert quality_loss(*torch.tensor([logit, y]).double()).item() == pytest.approx(expected)
 
 
 def test_overlaps_are_torchvisions():

@@ -36,7 +36,9 @@ def test_the_papers_rate_warms_up_for_5_epochs_then_falls_by_cosine():
 
 def test_the_baselines_rate_steps_every_30_epochs():
     expected, recipe = rates(lr_scheduler.StepLR, 300, step_size=30, gamma=0.5), preset("baseline")
-    assert [learning_rate(recipe, epoch / 300) for epoch in range(300)] == pytest.approx([*expected])
+    assert [learning_rate(recipe, epoch / 300) for epoch in range(300)] == pytest.approx(
+        [*expected]
+    )
 
 
 def test_multi_scale_draws_the_papers_ten_sizes():

@@ -76,7 +76,7 @@ def test_aligned_targets_give_each_cell_one_object_and_each_object_its_best_iou(
         boxes = torch.cat([grid[own, :2] + 0.5 + offsets[:, :2], offsets[:, 2:].exp()], 1) * stride
         ious = ops.box_iou(ops.box_convert(boxes, "cxcywh", "xyxy"), box[None])[:, 0]
         alignment = predictions[image, own, 4 + label].sigmoid().sqrt() * ious**4
-        expected = alignment / alignment.max() * ious.max()
+        expected = alignment / alignment.max() * (0.3 + 0.7 * ious.max())
         torch.testing.assert_close(targets.scores[image, own, label], expected)
     assert len(taken) == len(set(taken)) == (targets.scores > 0).sum()
 

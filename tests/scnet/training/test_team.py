@@ -52,7 +52,9 @@ def two_workers(shapes, tmp_path_factory):
     script = f"import runpy; runpy.run_path({__file__!r})['worker'](rank, path, folder)"
     context = multiprocessing.get_context("spawn")
     processes = [
-        context.Process(target=exec, args=(script, {"rank": r, "path": shapes.path, "folder": folder}))
+        context.Process(
+            target=exec, args=(script, {"rank": r, "path": shapes.path, "folder": folder})
+        )
         for r in range(2)
     ]
     with pytest.MonkeyPatch.context() as patch:
