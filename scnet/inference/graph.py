@@ -23,4 +23,4 @@ class Proposer(nn.Module):
         boxes, logits = self.network.decode(self.network(images))
         # `max` is the quicker in PyTorch, but it exports as two passes over the logits.
         best, labels = logits.topk(1) if torch.jit.is_tracing() else logits.max(2, keepdim=True)
-        return boxes, best.squeeze(2).sigmoid(), labels.squeeze(2).int()
+        return boxes, best.flatten(1).sigmoid(), labels.flatten(1).int()

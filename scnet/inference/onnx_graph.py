@@ -48,6 +48,8 @@ def trace(network: SCNet) -> onnx.ModelProto:
     file = io.BytesIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
+        # By default Mish becomes three nodes, which INT8 then quantises one by one.
+        torch.onnx.register_custom_op_symbolic("aten::mish", lambda g, x: g.op("Mish", x), OPSET)
         # The tracing exporter is many times quicker than `dynamo`, and a search exports often.
         torch.onnx.export(
             Proposer(network).cpu(),

@@ -57,6 +57,7 @@ def test_coordinates_stay_exact_in_reduced_precision(exports):
 def test_the_papers_network_exports(make_model, picture, assert_same, tmp_path):
     model, image = make_model(replace(named("sc-32"), width=0.06)), picture(96, 70)
     export(model, tmp_path, "onnx")
+    assert "Mish" in {node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node}
     assert_same(scnet.load(tmp_path)(image), scnet.load(model, exact=True)(image))
 
 
