@@ -22,6 +22,7 @@ _TUNING = {
 _PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps Ray on loopback
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    "RAY_worker_niceness": "0",  # or any other busy program starves a run that goes by the clock
     "NCCL_SOCKET_IFNAME": "lo",
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # one process less: nobody drains this node
     "RAY_TRAIN_METRICS_ENABLED": "0",  # they are for the dashboard

@@ -48,10 +48,21 @@ class Tracker:
         return self.client.create_experiment(name, artifacts)
 
     def start(
-        self, name: str, key: str, params: Mapping[str, Any], parent: str | None = None
+        self,
+        name: str,
+        key: str,
+        params: Mapping[str, Any],
+        parent: str | None = None,
+        *,
+        extend: bool = False,
     ) -> str:
-        """The id of the run with this `key`, a digest. Resumed work goes on in its earlier run."""
+        """The id of a run for the work with this `key`, a digest.
+
+        Resumed work goes on in its earlier run. A finished run goes on only with `extend`.
+        """
         query = f"tags.`scnet.key` = '{key}'"
+        if not extend:
+            query += " and attributes.status != 'FINISHED'"
         for earlier in self.client.search_runs([self.experiment_id], query, max_results=1):
             self.client.update_run(earlier.info.run_id, "RUNNING")
             return earlier.info.run_id

@@ -46,10 +46,11 @@ class Study:
         self._folder = setting.state / "studies" / self._key
         self._latencies: dict[object, Latency] = {}
         self.tracker = Tracker(setting.root, setting.experiment, self._dataset.fingerprint)
-        self.run_id = self.tracker.start(title, self._key, {**params, "runtime": setting.runtime})
+        path, params = self._folder / "study.json", {**params, "runtime": setting.runtime}
+        self.run_id = self.tracker.start(title, self._key, params, extend=path.exists())
         self.trials: list[Trial] = []
         self._began = time.monotonic()
-        if (path := self._folder / "study.json").exists():
+        if path.exists():
             earlier = read_json(path)
             check_format(earlier.get("format_version"), FORMAT_VERSION, path)
             self.trials = read_trials(self._folder)
@@ -64,7 +65,7 @@ class Study:
     def admit(self, trial: Trial, layers: Layers, budget_ms: float | None = None) -> None:
         """Record and time a candidate. It is left waiting only if it should be trained."""
         self.trials.append(trial)
-        key = digest(self._key, trial.name, trial.settings)
+        key = digest(self.run_id, trial.name, trial.settings)
         trial.run_id = self.tracker.start(trial.name, key, layers.values(), self.run_id)
         try:
             latency = self._time(layers)
