@@ -37,7 +37,7 @@ from scnet.model.card import ModelCard, read_card, write_card
 PEERS = ("yolo11n", "yolo26n")
 LARGE_SETS = ("chess", "bccd", "aquarium")
 SMALL_SETS = ("voc100", "coco_tiny160")  # too small to learn from, so scored on training images
-TURN_SECONDS = 0.4
+TURN_SECONDS = 0.1
 FOLDER_IMAGES = 1000
 ENVIRONMENT = dict(os.environ)  # before the peer's import limits every later command to one thread
 
@@ -75,7 +75,7 @@ def clock(work: Callable[[], object]) -> float:
     return (time.perf_counter() - started) * 1000
 
 
-def in_turns(sides: dict[str, Sequence[Callable[[], object]]], turns: int = 8) -> dict[str, float]:
+def in_turns(sides: dict[str, Sequence[Callable[[], object]]], turns: int = 30) -> dict[str, float]:
     """Each side's median milliseconds a call. They alternate, so that drift falls on all alike."""
     times: dict[str, list[float]] = {name: [] for name in sides}
     for _ in range(turns):
@@ -205,7 +205,7 @@ def paper_model(name: str) -> Figures:
         if name == "sc-59":
             sides["eager"] = [partial(network, torch.rand(1, 3, size, size))]
         with torch.inference_mode():
-            times = in_turns(sides, turns=4)
+            times = in_turns(sides, turns=6)
         for kind, milliseconds in times.items():
             own = {"median_ms": round(milliseconds, 1), "fps": round(1000 / milliseconds, 1)}
             if "eager" in times:
