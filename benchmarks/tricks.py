@@ -34,7 +34,7 @@ TRICKS: dict[str, dict[str, Any]] = {
     "baseline": {},
     "CmBN": {"model.norm": "cmbn"},
     "Mish": {"model.activation": "mish"},
-    "Admix": {"admix": 1},
+    "Admix": {"admix": 0.5},
     "warm-up and cosine": {"schedule": "cosine", "warmup": 5 / 300},
     "multi-scale": {"multi_scale": True},
     "guided anchoring": {"model.guided_anchoring": True},

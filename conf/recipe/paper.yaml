@@ -20,7 +20,7 @@ final_lr: 0.001  # to 1e-6
 targets: paper
 dropblock: 0.1
 
-admix: 1
+admix: 0.5  # the other samples show large objects whole, which no tile can
 multi_scale: true
 min_visible: 0  # only boxes under 8 px² are dropped
 window: 1

@@ -13,7 +13,7 @@ rows:
     set: {model.activation: mish}
     paper: {ap: 34.1, fps: 46}
   - name: Admix
-    set: {admix: 1}
+    set: {admix: 0.5}
     paper: {ap: 35.2, fps: 46}
   - name: warmup+cosine
     set: {schedule: cosine, warmup: 0.016667}
