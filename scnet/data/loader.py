@@ -116,6 +116,10 @@ def load_batches(
         num_workers=processes,
         pin_memory=pinned,
         multiprocessing_context="fork",
-        worker_init_fn=lambda _: cv2.setNumThreads(0),
     )
-    return iter(loader)
+    threads = cv2.getNumThreads()
+    cv2.setNumThreads(0)  # a forked process would wait forever for OpenCV's threads
+    try:
+        return iter(loader)
+    finally:
+        cv2.setNumThreads(threads)

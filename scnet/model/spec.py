@@ -81,8 +81,8 @@ class ModelSpec:
 _NANO = ModelSpec(
     blocks=((), (), (2, 1, 2), (2, 1, 2), (2, 1, 1)),
     widths=(16, 32, 64, 128, 256),
-    neck_block=(2, 1, 1),
-    neck_widths=(48, 64, 96),
+    neck_block=(),
+    neck_widths=(48, 64, 112),
     stem="patch",
     downsample="plain",
     halve=False,
