@@ -14,6 +14,7 @@ class Project:
     def __init__(self, root: Path = Path()) -> None:
         self.root = root.resolve()
         outputs = self.root / "outputs"
+        self.watched = outputs / "watched"
         self.dataset = outputs / "dataset"
         self.pretrain_dataset = outputs / "pretrain-dataset"
         self.backbone = outputs / "backbone"
@@ -35,5 +36,5 @@ class Project:
 
     def inputs(self, stage: str) -> list[Path]:
         """The outputs of earlier stages that `dvc.yaml` lists for a stage."""
-        deps = read_yaml(TEMPLATE / "dvc.yaml")["stages"][stage]["deps"]
+        deps = read_yaml(TEMPLATE / "dvc.yaml")["stages"].get(stage, {}).get("deps", ())
         return [self.root / path for path in deps if path.startswith("outputs/")]

@@ -27,6 +27,8 @@ from scnet.progress import progress, say
 from scnet.training.defaults import extent_of
 from scnet.training.run import Event, Run, train
 
+_MISTAKE = "mistake.txt"
+
 
 @dataclass(frozen=True)
 class Report:
@@ -73,7 +75,10 @@ def train_on_ray(
             ),
         )
         with _following(journal, title, observe):
+            (storage / _MISTAKE).unlink(missing_ok=True)
             result = _fit(trainer)
+        if (storage / _MISTAKE).exists():
+            raise UserError((storage / _MISTAKE).read_text("utf-8"))
         with staged_folder(out) as folder, result.checkpoint.as_directory() as finished:
             shutil.copytree(finished, folder, dirs_exist_ok=True)
     shutil.rmtree(storage)
@@ -93,8 +98,12 @@ def _work(config: dict[str, Any]) -> None:
             checkpoint.to_directory(state)
             if (state / "model.json").exists():  # the run ended before the driver took its model
                 return
-        train(config["run"], out, state, _report)
-        ray.train.report({}, _checkpoint(out if out.exists() else None))
+        try:
+            train(config["run"], out, state, _report)
+        except UserError as error:  # every worker meets it, and a restart would meet it again
+            ray.train.report({"mistake": str(error)})
+        else:
+            ray.train.report({}, _checkpoint(out if out.exists() else None))
 
 
 def _report(event: Event) -> None:
@@ -112,11 +121,6 @@ def _fit(trainer: TorchTrainer) -> Any:
         return trainer.fit()
     except SystemExit:  # Ray Train answers Ctrl-C with exit status 0, which would pass for success
         raise KeyboardInterrupt from None
-    except ray.train.WorkerGroupError as error:
-        for failure in error.worker_failures.values():
-            if isinstance(failure, UserError):
-                raise UserError(str(failure)) from None
-        raise
     finally:
         signal.signal(signal.SIGINT, handler)
 
@@ -128,7 +132,9 @@ class _Journal(ray.train.UserCallback):
         self._path = path
 
     def after_report(self, run_context: Any, metrics: list[dict], checkpoint: Any) -> None:
-        if first := metrics[0]:
+        if "mistake" in (first := metrics[0]):
+            self._path.with_name(_MISTAKE).write_text(first["mistake"], "utf-8")
+        elif first:
             ranks = [rank["metrics"] for rank in metrics]
             report = Report(first["step"], first["progress"], ranks, checkpoint is not None)
             with self._path.open("a") as journal:

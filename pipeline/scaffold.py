@@ -3,6 +3,7 @@
 import io
 import shutil
 import subprocess
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +12,20 @@ from ruamel.yaml import YAML
 from pipeline.installed import LINKS, link_code
 from pipeline.presets import TEMPLATE, dotted, read_yaml
 from pipeline.sources import check_watchable
+from scnet.data.tree import walk
 from scnet.errors import UserError, suggest
 
 PRESETS = ("demo", "coco")
+LOOSE_FILES = 20_000  # DVC hashes a source of fewer files itself; the `watch` stage takes the rest
 _IGNORED = ("/outputs/", "/.scnet/", "/data/", "/mlflow.db*", "/mlartifacts/")
 _DVC_IGNORED = ("/config.local", "/tmp", "/cache")
 
 
 def create_project(root: Path, preset: str, data: Path | None, pretrain: Path | None) -> None:
     """Nothing is written unless everything can be, and no file of the user's is replaced."""
-    params = _params(preset, _changes(root, data, pretrain))
+    sources = _changes(root, data, pretrain)
+    large = {key: path for key, path in sources.items() if _is_large(root / path)}
+    params = _params(preset, sources | {key: _preset_for(key) for key in large})
     names = ("dvc.yaml", "params.yaml", "conf", "outputs", "reports", ".dvc", ".dvcignore", LINKS)
     if root.exists() and not root.is_dir():
         raise UserError(f"{root} is a file. Name a folder for the project.")
@@ -30,8 +35,9 @@ def create_project(root: Path, preset: str, data: Path | None, pretrain: Path | 
     shutil.copytree(TEMPLATE / "conf", root / "conf", ignore=shutil.ignore_patterns("project"))
     shutil.copyfile(TEMPLATE / ".dvcignore", root / ".dvcignore")
     (root / "params.yaml").write_text(params, "utf-8")
-    stages = (TEMPLATE / "dvc.yaml").read_text("utf-8")
-    (root / "dvc.yaml").write_text(stages.replace("- code: .\n", f"- code: {LINKS}\n"), "utf-8")
+    for key, path in large.items():
+        YAML().dump({"path": path}, root / _preset_for(key))
+    (root / "dvc.yaml").write_text(_stages(watch=bool(large) or preset == "coco"), "utf-8")
     link_code(root)
     with (root / ".gitignore").open("a") as ignored:
         ignored.write("\n".join(("", *_IGNORED, "")))
@@ -52,6 +58,36 @@ def _changes(root: Path, data: Path | None, pretrain: Path | None) -> dict[str, 
         inside = path.is_relative_to(home)
         changes[f"{key}.source"] = str(path.relative_to(home) if inside else path)
     return changes
+
+
+def _is_large(source: Path) -> bool:
+    source = source.resolve()
+    return source.is_dir() and any(islice(walk(source), LOOSE_FILES, None))
+
+
+def _preset_for(key: str) -> str:
+    return f"conf/data/my-{key.removesuffix('.source')}.yaml"
+
+
+def _stages(*, watch: bool) -> str:
+    """dvc.yaml. DVC cannot switch `always_changed` by a parameter, so `watch` is written in."""
+    yaml = YAML()
+    yaml.indent(sequence=4, offset=2)
+    content = yaml.load(TEMPLATE / "dvc.yaml")
+    content["vars"][0]["code"] = LINKS
+    if watch:
+        outs = ["outputs/watched/data.json", "outputs/watched/pretrain.json"]
+        stage = {"cmd": "scnet stage watch", "always_changed": True, "outs": outs}
+        content["stages"].insert(0, "watch", stage)
+        for name, out in zip(("prepare", "prepare_pretrain"), outs, strict=True):
+            content["stages"][name]["deps"].insert(0, out)
+    return _dump(yaml, content)
+
+
+def _dump(yaml: YAML, content: Any) -> str:
+    text = io.StringIO()
+    yaml.dump(content, text)
+    return text.getvalue()
 
 
 def _params(preset: str, sources: dict[str, Any]) -> str:
@@ -75,9 +111,7 @@ def _params(preset: str, sources: dict[str, Any]) -> str:
             section[last] = value
         else:  # the blank line that ends a section belongs to its last key
             section.insert(len(section) - 1, last, value)
-    text = io.StringIO()
-    yaml.dump(params, text)
-    return text.getvalue()
+    return _dump(yaml, params)
 
 
 def _init_dvc(root: Path) -> None:

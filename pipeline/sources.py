@@ -53,7 +53,13 @@ def read_source(root: Path, source: Path, key: str) -> Source:
     if path.parent != root / "conf" / "data":
         check_watchable(path, key)
         return Source(path=path)
-    return parse(Source, read_yaml(path), str(source))
+    preset = parse(Source, read_yaml(path), str(source))
+    if preset.path and "watch" not in read_yaml(root / "dvc.yaml")["stages"]:
+        raise UserError(
+            f"{key}: this project has no `watch` stage, so DVC would miss an edit in "
+            f"{preset.path}. Name that folder itself, or make a project with `scnet init --data`."
+        )
+    return preset
 
 
 def check_watchable(path: Path, key: str) -> None:
@@ -65,6 +71,16 @@ def check_watchable(path: Path, key: str) -> None:
 def check_present(root: Path, source: Source, key: str) -> None:
     if source.path and not source.download and not (root / source.path).exists():
         raise UserError(f"{key}: put the dataset at {root / source.path}, or name another.")
+
+
+def folder_of(root: Path, source: Source) -> Path:
+    """Where the images at `path` lie, once any download is complete."""
+    assert source.path
+    if not source.download:
+        return root / source.path
+    from scnet.data.download import fetch_coco
+
+    return fetch_coco(root / source.path, source.mirror)
 
 
 def prepare_source(
@@ -85,12 +101,8 @@ def prepare_source(
             assert source.generate
             raw = Path(scratch) / "demo"
             write_demo(raw, **asdict(source.generate))
-        elif source.download:
-            from scnet.data.download import fetch_coco
-
-            raw = fetch_coco(root / source.path, source.mirror)
         else:
-            raw = root / source.path
+            raw = folder_of(root, source)
         dataset = prepare_dataset(raw, out, layout=layout, use_ray=use_ray)
     if dataset.kind != kind:
         shutil.rmtree(out)

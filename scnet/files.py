@@ -18,9 +18,24 @@ def check_replaceable(out: Path, marker: str) -> None:
         raise UserError(f"{out} is a file. Name a folder for the output.")
     if out.exists() and any(out.iterdir()) and not _is_ours(out / marker):
         raise UserError(f"{out} holds other files. Name a new or empty folder for the output.")
+    if out.resolve() == Path.cwd() or out.resolve().is_mount():
+        raise UserError(
+            f"{out} is the current folder or a mount point, and an output replaces its folder. "
+            "Name a folder inside it."
+        )
     nearest = next(folder for folder in out.resolve().parents if folder.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise UserError(f"Cannot write {out}: {nearest} is not a writable folder.")
+
+
+def check_output_file(out: Path | None, *inputs: Path | None) -> None:
+    """Refuse an `out` that is a folder, one of the `inputs`, or inside one of them."""
+    if out is None:
+        return
+    if out.is_dir():
+        raise UserError(f"{out} is a folder. Name a file for the output.")
+    if any(path and out.resolve().is_relative_to(path.resolve()) for path in inputs):
+        raise UserError(f"{out} is one of the inputs, or inside one. Name a file of its own.")
 
 
 def _is_ours(marker: Path) -> bool:
@@ -41,8 +56,7 @@ def staged_folder(out: Path, marker: str = "model.json") -> Iterator[Path]:
     check_replaceable(out, marker)
     out = out.resolve()
     staging, retired = (out.with_name(f".{out.name}.{role}") for role in ("partial", "replaced"))
-    if retired.exists() and not out.exists():  # killed between the two renames below
-        retired.rename(out)
+    _merge(retired, out)  # left by a run that was killed while it replaced `out`
     shutil.rmtree(staging, ignore_errors=True)
     staging.mkdir(parents=True)
     try:
@@ -50,13 +64,20 @@ def staged_folder(out: Path, marker: str = "model.json") -> Iterator[Path]:
         if out.exists():
             out.rename(retired)
         staging.rename(out)
-        if retired.exists():
-            for entry in retired.iterdir():
-                if not (out / entry.name).exists():
-                    entry.rename(out / entry.name)
-            shutil.rmtree(retired)
+        _merge(retired, out)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
+
+
+def _merge(retired: Path, out: Path) -> None:
+    """Move what `out` lacks over from `retired`, and delete the rest."""
+    if not retired.exists():
+        return
+    out.mkdir(exist_ok=True)
+    for entry in retired.iterdir():
+        if not (out / entry.name).exists():
+            entry.rename(out / entry.name)
+    shutil.rmtree(retired)
 
 
 @contextmanager

@@ -29,7 +29,7 @@ def bench(
     Example: scnet bench exported/ --images photos/
     """
     from pipeline.registry import resolve_model
-    from scnet.files import write_json
+    from scnet.files import check_output_file, write_json
     from scnet.inference.detector import as_array, load
     from scnet.inference.latency import DEFAULT_IMAGE, measure
     from scnet.inference.sources import find_files, is_video
@@ -40,7 +40,9 @@ def bench(
     pictures = [as_array(path) for path in islice(stills, MOST_IMAGES)]
     if images and not pictures:
         raise UserError(f"{images} has only videos, and --images needs still images.")
-    detector = load(resolve_model(model), exact=exact)
+    folder = resolve_model(model)
+    check_output_file(json, *folder.glob("model.*"))
+    detector = load(folder, exact=exact)
     latency = measure(detector, pictures, seconds)
     given = (
         f"{len(pictures)} from {images}" if images else "generated, {}x{}".format(*DEFAULT_IMAGE)

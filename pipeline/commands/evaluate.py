@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from scnet.errors import UserError
-from scnet.files import write_json
+from scnet.files import check_output_file, write_json
 from scnet.progress import progress, say
 
 if TYPE_CHECKING:
@@ -33,12 +33,12 @@ def evaluate(
     from scnet.evaluation.results import write_results
     from scnet.inference.detector import load
 
+    folder = resolve_model(model)
     for out in (json, results):
-        if out and out.is_dir():
-            raise UserError(f"{out} is a folder. Name a file for the output.")
+        check_output_file(out, source, *folder.glob("model.*"))
     if json and results and json.resolve() == results.resolve():
         raise UserError("--json and --results need a file each.")
-    detector, dataset = load(resolve_model(model)), open_dataset(source)
+    detector, dataset = load(folder), open_dataset(source)
     scorable = has_objects(dataset, split)
     if not scorable and (json or not results):
         raise UserError(

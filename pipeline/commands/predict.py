@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from scnet.errors import UserError
+from scnet.files import check_output_file
 from scnet.progress import say
 
 if TYPE_CHECKING:
@@ -51,7 +52,8 @@ def predict(
     folder = resolve_model(model)
     card, files, image_ids = read_card(folder), find_files(inputs), ImageIds(ids)
     check_threshold(card.threshold if threshold is None else threshold)
-    if json and (json.suffix != ".json" or json.resolve() in _json_inputs(folder, ids)):
+    check_output_file(json, ids, *folder.glob("model.*"))
+    if json and json.suffix != ".json":
         raise UserError(f"--json needs a .json file of its own, not {json}.")
     detector = load(folder, exact=exact)  # a damaged model fails here, before Ray starts
     drawings = Drawings.create(draw, inputs) if draw else None
@@ -82,10 +84,6 @@ def predict(
     for title, path in (("Results", json), ("Drawings", draw)):
         if path:
             say(f"{title}: {path}")
-
-
-def _json_inputs(model: Path, ids: Path | None) -> list[Path]:
-    return [path.resolve() for path in (model / "model.json", ids) if path]
 
 
 def _line(prediction: Prediction, classes: Sequence[str]) -> str:

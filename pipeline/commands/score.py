@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from scnet.errors import UserError
-from scnet.files import write_json
+from scnet.files import check_output_file, write_json
 from scnet.progress import say
 
 
@@ -22,8 +21,7 @@ def score(
     from scnet.evaluation import coco
     from scnet.evaluation.text import summary_table
 
-    if json and json.resolve() in (truth.resolve(), detections.resolve()):
-        raise UserError(f"{json} is one of the inputs. Name another file for the metrics.")
+    check_output_file(json, truth, detections)
     metrics = coco.score(truth, detections)
     print(summary_table(metrics))
     if json:

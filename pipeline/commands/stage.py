@@ -8,7 +8,8 @@ from typer import Argument
 from scnet.errors import UserError, suggest
 
 STAGES = (
-    "prepare", "prepare_pretrain", "pretrain", "train", "search", "finalists", "release", "report",
+    "watch", "prepare", "prepare_pretrain", "pretrain", "train", "search", "finalists", "release",
+    "report",
 )  # fmt: skip
 
 

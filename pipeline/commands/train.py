@@ -40,16 +40,15 @@ def train(
 
     Example: scnet train data/cells --out model --size 256 --minutes 2 --set flip=false
     """
-    from scnet.data.prepare import open_dataset
-
     from pipeline.headline import headline
     from pipeline.presets import assignments
     from pipeline.registry import resolve_model
-    from scnet.files import check_replaceable
+    from scnet.data.prepare import open_dataset
+    from scnet.model.card import check_model_out
 
     if epochs is not None and minutes is not None:
         raise UserError("Give --epochs or --minutes, not both.")
-    check_replaceable(out, "model.json")
+    check_model_out(out, exported=False)
     parent = None if start is None else resolve_model(start, trained=True).resolve()
     options = {"size": size, "epochs": epochs, "minutes": minutes, "seed": seed}
     layers = _network(model, parent).with_recipe(recipe)

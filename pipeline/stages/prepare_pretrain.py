@@ -2,7 +2,7 @@
 
 from pipeline.plan import make_plan
 from pipeline.project import Project
-from pipeline.sources import check_present, prepare_source
+from pipeline.sources import prepare_source
 from scnet.files import write_json
 from scnet.progress import say
 
@@ -13,6 +13,5 @@ def run(project: Project) -> None:
         write_json(project.pretrain_dataset / "off.json", {"pretraining": False})
         say("There is no pretraining data.")
         return
-    check_present(project.root, source, "pretrain.source")
     prepare_source(project.root, source, project.pretrain_dataset, "classification")
     say(f"Wrote the pretraining dataset to {project.pretrain_dataset}")

@@ -11,13 +11,13 @@ import numpy as np
 import onnx
 
 from scnet.errors import UserError
-from scnet.files import check_replaceable, staged_folder
+from scnet.files import staged_folder
 from scnet.inference import agreement
 from scnet.inference.detector import load
 from scnet.inference.letterbox import fitted, letterbox, resize, size_of
 from scnet.inference.onnx_graph import add_selection, trace
 from scnet.inference.torch_runtime import TorchRuntime
-from scnet.model.card import CARD, ModelCard, read_card, write_card
+from scnet.model.card import CARD, ModelCard, check_model_out, read_card, write_card
 from scnet.model.weights import load_network
 from scnet.progress import say
 
@@ -69,9 +69,7 @@ def check_export(model: Path, out: Path) -> None:
     """Refuses a `model` that is exported already, or an `out` with anything but an export in it."""
     if read_card(model).runtime != "torch":
         raise UserError(f"{model} is exported already. Export from the trained model's folder.")
-    check_replaceable(out, CARD)
-    if (out / CARD).exists() and read_card(out).runtime == "torch":
-        raise UserError(f"{out} holds a trained model. Name another folder for the export.")
+    check_model_out(out, exported=True)
 
 
 def write_export(

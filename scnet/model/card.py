@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from scnet.errors import UserError
-from scnet.files import check_format, read_json, write_json
+from scnet.files import check_format, check_replaceable, read_json, write_json
 from scnet.model.spec import ModelSpec
 from scnet.settings import parse
 
@@ -32,6 +32,14 @@ class ModelCard:
 
 def write_card(folder: Path, card: ModelCard) -> None:
     write_json(folder / CARD, {"format_version": FORMAT_VERSION, **asdict(card)})
+
+
+def check_model_out(out: Path, *, exported: bool) -> None:
+    """Refuse an `out` that holds anything but a model of the same sort, whose files all change."""
+    check_replaceable(out, CARD)
+    if (out / CARD).exists() and (read_card(out).runtime != "torch") != exported:
+        holds = "a trained model" if exported else "an export"
+        raise UserError(f"{out} holds {holds}. Name another folder.")
 
 
 def read_card(folder: Path) -> ModelCard:

@@ -29,13 +29,20 @@ class TimmBackbone(nn.Module):
 
     def __init__(self, source: str) -> None:
         super().__init__()
-        self.body = timm.create_model(architecture(source), features_only=True)
-        info = vars(self.body)["feature_info"]
-        strides, channels = info.reduction(), info.channels()
-        if not set(STRIDES) <= set(strides):
-            raise UserError(f"model.backbone {source!r} has no maps of strides 8, 16 and 32.")
-        self.levels = [strides.index(stride) for stride in STRIDES]
-        self.widths = [channels[level] for level in self.levels]
+        name = architecture(source)
+        try:
+            self.body = timm.create_model(name, features_only=True).eval()
+            with torch.no_grad():
+                maps = self.body(torch.zeros(1, 3, 64, 96))
+            shapes = [tuple(level.shape[2:]) for level in maps]
+            self.levels = [shapes.index((64 // stride, 96 // stride)) for stride in STRIDES]
+        except (AssertionError, RuntimeError, ValueError):
+            raise UserError(
+                f"model.backbone {source!r} does not give maps of strides 8, 16 and 32 at any "
+                "image size. Choose a convolutional network."
+            ) from None
+        self.widths = [maps[level].shape[1] for level in self.levels]
+        self.body.train()
         self.register_buffer("mean", torch.zeros(3, 1, 1))
         self.register_buffer("std", torch.ones(3, 1, 1))
 

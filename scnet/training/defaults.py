@@ -36,7 +36,7 @@ def _size_for(split: Split) -> int:
     longest = np.repeat(split.sizes.max(axis=1), np.diff(split.box_starts))
     relative = np.sqrt((split.boxes[:, 2:] - split.boxes[:, :2]).prod(axis=1)) / longest
     wanted = SMALL_OBJECT / np.quantile(relative, 0.25)
-    return int(np.clip(round(wanted / 32) * 32, *SIZES))
+    return int(np.clip(math.ceil(wanted / 32) * 32, *SIZES))
 
 
 def _batch_for(images: int) -> int:

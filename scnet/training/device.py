@@ -2,12 +2,17 @@
 
 import math
 import os
+import platform
 from copy import deepcopy
+from pathlib import Path
 
 import psutil
 import torch
 from torch import Tensor, nn
 
+from scnet.training.team import Team
+
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _PROBE = 64  # px
 _OVERHEAD = 1.6  # gradients of maps, the loss and the allocator's slack, over the saved maps
 _USABLE = 0.7  # of the device's memory
@@ -34,20 +39,26 @@ def loader_processes(device: torch.device) -> int:
     return max(1, min(12, len(os.sched_getaffinity(0)) // torch.cuda.device_count() - 1))
 
 
-def images_that_fit(network: nn.Module, side: int, device: torch.device, dtype: torch.dtype) -> int:
+def images_that_fit(network: nn.Module, side: int, team: Team, dtype: torch.dtype) -> int:
     """How many images of `side` one backward pass can hold, from what a tiny one saves."""
     saved: dict[int, int] = {}
 
     def count(tensor: Tensor) -> Tensor:
         if tensor.ndim == 4 and tensor.grad_fn is not None and len(tensor) == 2:
             saved[tensor.data_ptr()] = tensor[0].numel() * dtype.itemsize
-        return tensor
+        return tensor.detach()  # the tensor itself would make a cycle that is never freed
 
     with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
-        deepcopy(network).train()(torch.zeros(2, 3, _PROBE, _PROBE, device=device))
-    if device.type == "cuda":
-        memory = torch.cuda.get_device_properties(device).total_memory
-    else:
-        memory = psutil.virtual_memory().total
+        deepcopy(network).train()(torch.zeros(2, 3, _PROBE, _PROBE, device=team.device))
     per_image = _OVERHEAD * sum(saved.values()) * (side / _PROBE) ** 2
-    return max(1, math.floor(_USABLE * memory / per_image))
+    return max(1, math.floor(_USABLE * _memory(team) / per_image))
+
+
+def _memory(team: Team) -> float:
+    """This worker's bytes: its GPU's, or its part of the machine's or the container's."""
+    if team.device.type == "cuda":
+        return torch.cuda.get_device_properties(team.device).total_memory
+    total = psutil.virtual_memory().total
+    if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdigit():
+        total = min(total, int(limit))
+    return total / team.gather(platform.node()).count(platform.node())

@@ -76,7 +76,7 @@ def fit(
 def _slices(state: State, recipe: Recipe, extent: Extent, team: Team) -> tuple[range, ...]:
     """This worker's mini-batches: as many as the recipe asks for, or more if memory needs it."""
     share = team.share(extent.batch)
-    fitting = images_that_fit(state.network, extent.size, team.device, state.optimiser.dtype)
+    fitting = images_that_fit(state.network, extent.size, team, state.optimiser.dtype)
     pieces = max(recipe.mini_batches, math.ceil(len(share) / fitting))
     return tuple(piece for piece in split_evenly(share, pieces) if piece)
 
@@ -108,7 +108,8 @@ def _weights_sum(state: State) -> float:
 
 def _validate(state: State, task: Task, team: Team, clock: Clock) -> dict[str, float]:
     team.follow_leader(state.network)
-    card, best = task.validate(state.network, team), state.position.best
+    with torch.backends.cudnn.flags(enabled=True, benchmark=False):  # its shapes are too many
+        card, best = task.validate(state.network, team), state.position.best
     if best is None or card.metrics[task.goal] >= best.metrics[task.goal]:
         state.keep_as_best(card)
     state.position.validation_seconds = clock.read()

@@ -8,8 +8,8 @@ import torch
 
 from scnet.data.shards import Dataset
 from scnet.errors import UserError
-from scnet.files import check_replaceable, digest, staged_folder, write_json
-from scnet.model.card import CARD, ModelCard, read_card
+from scnet.files import digest, staged_folder, write_json
+from scnet.model.card import ModelCard, check_model_out, read_card
 from scnet.model.inherit import inherit
 from scnet.model.network import Network
 from scnet.model.spec import ModelSpec
@@ -55,7 +55,7 @@ def train(run: Run, out: Path, state: Path, observe: Observer | None = None) -> 
     With a torch.distributed group, call this on every worker.
     """
     started, team, dataset, recipe = clock.now(), Team(), Dataset(run.dataset), run.recipe
-    check_replaceable(out, CARD)
+    check_model_out(out, exported=False)
     extent = extent_of(recipe, dataset)
     if extent.batch < team.size:
         raise UserError(f"A batch of {extent.batch} cannot feed {team.size} workers. Raise batch.")

@@ -39,6 +39,7 @@ class Stepper:
         # A timm network can hold layers beyond the last map that we take.
         self.forward = team.wrap(_Forward(network, task), some_unused=bool(network.spec.backbone))
         if recipe.compile:
+            torch._dynamo.config.recompile_limit = 64  # once for each size and mini-batch length
             self.forward.compile(dynamic=False)
 
     def __call__(self, batches: Sequence[Batch], step: int, progress: float) -> Tensor:

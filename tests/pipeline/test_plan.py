@@ -45,6 +45,7 @@ def test_each_stage_gets_the_recipe_then_the_model_then_its_own_keys(plan_with):
         ({"data.source": "params.yaml"}, "folder or archive"),
         ({"data.source": "conf/data/none.yaml"}, "names no images"),
         ({"pretrain.source": "nowhere"}, "pretrain.source.*does not exist"),
+        ({"pretrain.source": "conf/data/imagenet.yaml"}, "no `watch` stage"),
         ({"pretrain.size": 100}, "pretrain: size must be a multiple of 32"),
         ({"model.name": "sc-nanno"}, "Did you mean 'sc-nano'"),
         ({"model.neck_block": [3, 2, 2]}, "needs 3 depths"),

@@ -13,6 +13,7 @@ from pipeline.params import Cluster
 from pipeline.ray_train import train_on_ray
 from scnet.data.demo import write_demo
 from scnet.data.prepare import prepare
+from scnet.errors import UserError
 from scnet.training.run import Run
 
 pytestmark = pytest.mark.slow
@@ -49,6 +50,14 @@ def test_two_workers_end_with_the_same_weights_even_after_losing_one(dataset, tm
     assert killed
     steps = [report.step for report in reports]
     assert (steps.count(1), steps[-1]) == (1, 12)  # it resumed, and did not start over
+
+
+def test_a_users_mistake_in_a_worker_comes_back_as_one(dataset, tmp_path):
+    layers = Layers("sc-nano").then({"size": 64, "batch": 1}, "")
+    run = Run(dataset, layers.spec, layers.recipe)
+    with pytest.raises(UserError, match="cannot feed 2 workers"):
+        train_on_ray(run, tmp_path / "model", tmp_path / "state", Cluster(2))
+    assert not (tmp_path / "model").exists()
 
 
 def test_it_listens_on_loopback_only_and_ctrl_c_leaves_no_process(dataset, tmp_path):

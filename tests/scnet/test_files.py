@@ -1,7 +1,7 @@
 import pytest
 
 from scnet.errors import UserError
-from scnet.files import staged_folder, write_json
+from scnet.files import check_output_file, staged_folder, write_json
 
 
 def write_model(out, note):
@@ -24,6 +24,29 @@ def test_replacing_an_output_keeps_what_the_user_put_there(tmp_path):
     write_model(tmp_path / "out", "second")
     assert "second" in (tmp_path / "out/model.json").read_text()
     assert (tmp_path / "out/notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("new_in_place", [False, True])
+def test_a_kill_while_replacing_loses_nothing(tmp_path, new_in_place):
+    write_model(tmp_path / "out", "first")
+    (tmp_path / "out/notes.txt").write_text("mine")
+    (tmp_path / "out").rename(tmp_path / ".out.replaced")
+    if new_in_place:
+        write_json(tmp_path / "out/model.json", {"format_version": 1})
+    write_model(tmp_path / "out", "third")
+    assert "third" in (tmp_path / "out/model.json").read_text()
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["model.json", "notes.txt", "out"]
+
+
+def test_the_current_folder_is_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(UserError, match="inside it"):
+        write_model(tmp_path, "here")
+
+
+def test_an_output_file_never_replaces_an_input(tmp_path):
+    with pytest.raises(UserError, match="one of the inputs"):
+        check_output_file(tmp_path / "data/val.json", None, tmp_path / "data")
 
 
 @pytest.mark.parametrize("name", ["thesis.txt", "model.json"])

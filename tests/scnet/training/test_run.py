@@ -69,6 +69,7 @@ def losses_with(dataset, settings, steps=(0, 1, "empty")):
 @pytest.mark.parametrize(("key", "value"), (TRICKS | OTHERS).items())
 def test_every_switch_changes_the_run(shapes, key, value):
     base = {"scale": 0.2}  # an image that just fits has nowhere to be cropped
+    base["crop"] = key == "window"
     assert losses_with(shapes, base | {key: value}) != losses_with(shapes, base)
 
 
@@ -158,6 +159,11 @@ def test_a_timm_backbone_comes_from_a_folder_that_the_model_then_does_not_need(s
     saved = load_file(tmp_path / "m/model.safetensors")["backbone.body.conv_stem.weight"]
     torch.testing.assert_close(saved, donor.conv_stem.weight)
     assert scnet.load(tmp_path / "m").card.spec.backbone == "mobilenetv4_conv_small_035"
+
+
+def test_a_backbone_of_one_fixed_size_is_refused():
+    with pytest.raises(UserError, match="convolutional"):
+        scnet.build(replace(TINY, backbone="test_vit"), 1)
 
 
 def test_the_fingerprint_follows_what_changes_the_result(shapes, class_folders):

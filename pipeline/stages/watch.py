@@ -1,0 +1,20 @@
+"""Fingerprint the datasets that are too large for DVC to hash, so that it still sees an edit.
+
+Only a project with such a dataset has this stage. It runs every time, and reads no file's content.
+"""
+
+from pipeline.plan import make_plan
+from pipeline.project import Project
+from pipeline.sources import check_present, folder_of
+from scnet.data.prepare import source_fingerprint
+from scnet.files import write_json
+
+
+def run(project: Project) -> None:
+    plan = make_plan(project)
+    sources = {"data": plan.data, "pretrain": plan.pretrain_data}
+    for name, source in sources.items():  # before a long download
+        check_present(project.root, source, f"{name}.source")
+    for name, source in sources.items():
+        found = source_fingerprint(folder_of(project.root, source)) if source.path else None
+        write_json(project.watched / f"{name}.json", {"fingerprint": found})
