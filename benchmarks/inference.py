@@ -1,6 +1,6 @@
 """Inference speed and export accuracy, beside YOLO11n and YOLO26n.
 
-    python -m benchmarks.inference [--minutes 5] [--short 1] [PART...]
+    python -m benchmarks.inference [--data bccd] [--minutes 1] [PART...]
 
 The parts are speed, outside, exports, commands, paper and soft-nms.
 """
@@ -229,15 +229,13 @@ def soft_nms() -> Figures:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help="all of them by default")
-    parser.add_argument("--data", default="chess", help="the set for speed and commands")
-    parser.add_argument("--minutes", type=float, default=5, help="for 256 px on the large sets")
-    parser.add_argument("--short", type=float, default=1, help="for every other training")
+    parser.add_argument("--data", default="bccd", help="the set for speed and commands")
+    parser.add_argument("--minutes", type=float, default=1, help="of each model's training")
     options = parser.parse_args()
-    data, short = options.data, options.short
+    data = options.data
 
     def weights(model: str, data: str, size: int = 256) -> Path:
-        main_run = size == 256 and data in LARGE_SETS and model != "yolo26n"
-        return trained(model, data, size=size, minutes=options.minutes if main_run else short)[0]
+        return trained(model, data, size=size, minutes=options.minutes)[0]
 
     def both(size: int) -> tuple[Path, dict[str, Path]]:
         return weights("sc-nano", data, size), {name: weights(name, data, size) for name in PEERS}

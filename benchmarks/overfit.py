@@ -2,6 +2,7 @@
 
 import shutil
 from functools import partial
+from typing import Annotated, Any
 
 import numpy as np
 import typer
@@ -9,7 +10,7 @@ import typer
 import scnet
 from benchmarks.harness import WORK, Figures, case
 from benchmarks.trained import dataset
-from pipeline.presets import load_preset
+from pipeline.presets import assignments, load_preset
 from scnet.data.prepare import prepare
 from scnet.data.shards import Dataset
 from scnet.evaluation.evaluate import evaluate
@@ -19,6 +20,7 @@ from scnet.training.recipe import Recipe, configure
 from scnet.training.run import Run, train
 
 IMAGES = 4
+REDUCED = {"size": 160, "epochs": 1000, "batch": 2 * IMAGES, "validations": 1}
 SMALLEST = 0.1  # of the longest side: smaller objects vanish at the reduced size
 
 
@@ -47,18 +49,17 @@ def few_images() -> Dataset:
     return prepare(root, root.with_name("prepared"))
 
 
-def overfit(size: int, epochs: int) -> Figures:
+def overfit(settings: dict[str, Any]) -> Figures:
     data, out = few_images(), WORK / "overfit" / "model"
-    reduced = {"size": size, "epochs": epochs, "batch": IMAGES, "validations": 1}
-    settings = load_preset("recipe", "paper") | reduced
+    settings = load_preset("recipe", "paper") | settings
     run = Run(data.path, *configure(MODELS["sc-59"], Recipe(), settings))
     train(run, out, out.with_name(run.fingerprint))
     metrics = evaluate(scnet.load(out), data, "train").metrics
     return {"objects": len(data.split("train").boxes), "ap": metrics["ap"], "ap50": metrics["ap50"]}
 
 
-def main(size: int = 128, epochs: int = 600) -> None:
-    case(f"overfit-{size}px-{epochs}epochs", partial(overfit, size, epochs))
+def main(changes: Annotated[list[str] | None, typer.Argument(help="KEY=VALUE")] = None) -> None:
+    case("-".join(["overfit", *(changes or ())]), partial(overfit, REDUCED | assignments(changes or ())))
 
 
 if __name__ == "__main__":
