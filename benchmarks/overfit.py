@@ -59,7 +59,10 @@ def overfit(settings: dict[str, Any]) -> Figures:
 
 
 def main(changes: Annotated[list[str] | None, typer.Argument(help="KEY=VALUE")] = None) -> None:
-    case("-".join(["overfit", *(changes or ())]), partial(overfit, REDUCED | assignments(changes or ())))
+    case(
+        "-".join(["overfit", *(changes or ())]),
+        partial(overfit, REDUCED | assignments(changes or ())),
+    )
 
 
 if __name__ == "__main__":
