@@ -258,7 +258,7 @@ def main(groups: list[str]) -> None:
     HOME.mkdir(parents=True, exist_ok=True)
     if "scale" in groups:
         case("data-scale", scale)
-        case("data-scale-no-ray", partial(scale, "--no-ray"))
+        case("data-scale-ray", partial(scale, "--ray"))
     if "photographs" in groups:
         for name in ("aquarium", "bccd", "chess", "coco_tiny160", "imagenette"):
             case(f"data-photographs-{name}", partial(photographs, name))

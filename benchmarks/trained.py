@@ -18,10 +18,14 @@ from scnet.model.spec import MODELS
 from scnet.training.recipe import Recipe
 from scnet.training.run import Run, train
 
+LAYOUTS = {"voc100": "voc"}  # it holds the same labels in three layouts
+
 
 def dataset(name: str) -> Dataset:
     folder = WORK / "data" / name
-    return Dataset(folder) if is_prepared(folder) else prepare(source(name), folder)
+    if is_prepared(folder):
+        return Dataset(folder)
+    return prepare(source(name), folder, layout=LAYOUTS.get(name))
 
 
 def coco_ap(data: Dataset, rows: np.ndarray) -> Figures:

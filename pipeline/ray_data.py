@@ -1,11 +1,13 @@
 """Preparation that packs a large dataset on Ray Data, and a small one without waiting for Ray."""
 
 import logging
+import os
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
+from pipeline.cluster import connected, is_private
 from scnet.data.packing import Job, Packed, map_in_threads
 from scnet.data.prepare import prepare
 from scnet.data.shards import Dataset
@@ -13,6 +15,7 @@ from scnet.data.shards import Dataset
 # Below both of these, threads finish before Ray would have paid for its start.
 LARGE_IMAGES = 100_000
 LARGE_BYTES = 4 << 30
+FEW_CORES = 4  # on one machine of up to this many, threads keep them as busy as Ray does
 
 
 def prepare_dataset(
@@ -21,13 +24,15 @@ def prepare_dataset(
     """Prepare `source` into `out`. The result is the same with Ray and without."""
 
     def mapper(function: Callable[[Job], Packed], jobs: Sequence[Job]) -> Iterator[Packed]:
-        on_ray = _is_large(jobs) and bool(find_spec("ray")) if use_ray is None else use_ray
+        on_ray = _ray_pays(jobs) if use_ray is None else use_ray
         return (map_on_ray if on_ray else map_in_threads)(function, jobs)
 
     return prepare(source, out, layout=layout, mapper=mapper)
 
 
-def _is_large(jobs: Sequence[Job]) -> bool:
+def _ray_pays(jobs: Sequence[Job]) -> bool:
+    if not find_spec("ray") or (is_private() and (os.cpu_count() or 1) <= FEW_CORES):
+        return False
     sizes = [blob.size for job in jobs for blob in job.blobs]
     return len(sizes) >= LARGE_IMAGES or sum(sizes) >= LARGE_BYTES
 
@@ -35,8 +40,6 @@ def _is_large(jobs: Sequence[Job]) -> bool:
 def map_on_ray(function: Callable[[Job], Packed], jobs: Sequence[Job]) -> Iterator[Packed]:
     """One Ray Data task a shard. Workers read the source and write the shard themselves."""
     import ray.data
-
-    from pipeline.cluster import connected
 
     # Jobs and results are opaque to Ray Data, and pass only between this process and its workers.
     def run(row: dict[str, bytes]) -> dict[str, bytes]:
