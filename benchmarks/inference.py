@@ -116,7 +116,7 @@ def speed(data: str, size: int, ours: Path, peers: dict[str, Path]) -> Figures:
         networks[name] = partial(_peer_network_ms, calls[name])
     cv2.setNumThreads(CORES)  # importing the peer switched OpenCV's threads off, for both sides
     times = in_turns(calls)
-    alone = np.median([[read() for read in networks.values()] for _ in range(TURNS)], axis=0)
+    alone = np.median([[read() for read in networks.values()] for _ in range(9)], axis=0)
     for (name, milliseconds), network_ms in zip(times.items(), alone.tolist(), strict=True):
         figures[name]["network_ms"] = round(network_ms, 3)
         ratio = min(times[other] for other in peers) / milliseconds
