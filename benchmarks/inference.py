@@ -89,38 +89,30 @@ def in_turns(sides: dict[str, Sequence[Callable[[], object]]], turns: int = 30) 
     return {name: float(np.median(values)) for name, values in times.items()}
 
 
-def _network_ms(detector: Detector, images: list[np.ndarray]) -> float:
-    return measure(detector, images, TURN_SECONDS).network_ms
-
-
-def _peer_network_ms(calls: Sequence[Callable[[], Any]]) -> float:
-    return float(np.median([call()[0].speed["inference"] for call in [*calls] * 3]))
-
-
 def speed(data: str, size: int, ours: Path, peers: dict[str, Path]) -> Figures:
     """From a decoded image to boxes through each side's public call, with the same file's AP."""
     images, shape, truth = samples(data), input_shape(data, size), dataset(data)
     calls: dict[str, Sequence[Callable[[], object]]] = {}
-    networks: dict[str, Callable[[], float]] = {}  # each side's own reading, in milliseconds
     figures: Figures = {}
     for name, int8_on in (("sc-nano", None), ("sc-nano int8", data)):
         detector = scnet.load(exported(ours, "openvino", int8_on))
         calls[name] = [partial(detector, image) for image in images]
         figures[name] = coco_ap(truth, detect_split(detector, truth, "val"))
-        networks[name] = partial(_network_ms, detector, images)
+        pixels = detector.runtime.prepare(images[:1])
+        calls[f"{name} network"] = [partial(detector.runtime.forward, pixels)]
     for name, weights in peers.items():
         network = peer.yolo(peer_exported(weights, shape))
         predict = partial(network.predict, imgsz=shape, verbose=False, conf=0.25, max_det=300)
         calls[name] = [partial(predict, image[..., ::-1].copy()) for image in images]
         figures[name] = coco_ap(truth, peer.detections(network, truth, shape))
-        networks[name] = partial(_peer_network_ms, calls[name])
+        tensor = network.predictor.preprocess(images[:1])
+        calls[f"{name} network"] = [partial(network.predictor.model, tensor)]
     cv2.setNumThreads(CORES)  # importing the peer switched OpenCV's threads off, for both sides
     times = in_turns(calls)
-    alone = np.median([[read() for read in networks.values()] for _ in range(9)], axis=0)
-    for (name, milliseconds), network_ms in zip(times.items(), alone.tolist(), strict=True):
-        figures[name]["network_ms"] = round(network_ms, 3)
+    for name, own in figures.items():
+        milliseconds, own["network_ms"] = times[name], round(times[f"{name} network"], 3)
         ratio = min(times[other] for other in peers) / milliseconds
-        figures[name] |= {"median_ms": round(milliseconds, 3), "times_peer": round(ratio, 2)}
+        own |= {"median_ms": round(milliseconds, 3), "times_peer": round(ratio, 2)}
     return figures | {"image": size_of(images[0]), "input": shape[::-1]}
 
 
