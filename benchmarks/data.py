@@ -163,6 +163,11 @@ def first_step(dataset: Path) -> Figures:
     raise AssertionError("training ended with no checkpoint")
 
 
+def loaders() -> list[psutil.Process]:
+    """The loader processes are the children of a fork server."""
+    return [loader for child in psutil.Process().children() for loader in child.children()]
+
+
 def loader_memory(dataset: Path) -> Figures:
     """The most that a loader process has written to, and has mapped at all, after each epoch."""
     from scnet.data.loader import DetectionBatches, Plan, load_batches
@@ -176,7 +181,7 @@ def loader_memory(dataset: Path) -> Figures:
     figures: Figures = {"own_mib": [], "resident_mib": []}
     for step, _ in enumerate(load_batches(batches, plans, processes=CORES, pinned=False), 1):
         if step % steps == 0:
-            maps = [child.memory_maps() for child in psutil.Process().children()]
+            maps = [child.memory_maps() for child in loaders()]
             figures["own_mib"].append(max(sum(m.private_dirty for m in own) for own in maps) // MIB)
             figures["resident_mib"].append(max(sum(m.rss for m in own) for own in maps) // MIB)
     return figures

@@ -1,8 +1,7 @@
 """A split's images at the training size, decoded once if they all fit in memory."""
 
-import mmap
-
 import numpy as np
+import torch
 
 from scnet.data.images import Pixels
 from scnet.data.shards import Split
@@ -14,26 +13,28 @@ CACHE_BYTES = 400 << 20
 class ImageCache:
     """`cache[i]` is image i with its longest side at `longest`: the same pixels, kept or not.
 
-    The store fills as images are asked for, and forked loader processes share it.
+    The store fills as images are asked for, and loader processes share it: it is a tensor,
+    which PyTorch moves to shared memory when it hands one over.
     """
 
     def __init__(self, split: Split, longest: int, limit: int = CACHE_BYTES) -> None:
         self.split, self.longest = split, longest
-        self._store: Pixels | None = None
+        self._store: torch.Tensor | None = None
         pixels = longest**2 * split.sizes.min(axis=1) / split.sizes.max(axis=1)
         if 3 * pixels.sum() <= limit:
             lengths = [3 * np.prod(self._size(index)) for index in range(len(split))]
             self._starts = np.cumsum([len(split), *lengths])  # one "filled" flag an image leads
-            self._store = np.frombuffer(mmap.mmap(-1, int(self._starts[-1])), np.uint8)
+            self._store = torch.from_numpy(np.zeros(self._starts[-1], np.uint8))
 
     def __getitem__(self, index: int) -> Pixels:
         width, height = self._size(index)
         if self._store is None:
             return resize(self.split.image(index, self.longest), (width, height))
-        kept = self._store[self._starts[index] : self._starts[index + 1]].reshape(height, width, 3)
-        if not self._store[index]:
+        store = self._store.numpy()
+        kept = store[self._starts[index] : self._starts[index + 1]].reshape(height, width, 3)
+        if not store[index]:
             kept[:] = resize(self.split.image(index, self.longest), (width, height))
-            self._store[index] = True
+            store[index] = True
         return kept
 
     def _size(self, index: int) -> tuple[int, int]:

@@ -3,6 +3,7 @@
 So any number of workers see the same data between them, and a checkpoint needs no loader state.
 """
 
+import multiprocessing
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -106,20 +107,23 @@ class ClassBatches(Batches):
 def load_batches(
     batches: Batches, plans: Iterable[Plan], *, processes: int, pinned: bool
 ) -> Iterator[list[Batch]]:
-    """Each plan's mini-batches in order, made here or ahead of time in forked `processes`."""
+    """Each plan's mini-batches in order, made here or ahead of time in other `processes`."""
     if not processes:
         return (batches[plan] for plan in plans)
+    # A plain fork of a process that has used OpenCV's or another runtime's threads can crash.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__])
     loader = DataLoader(
         batches,
         batch_size=None,
         sampler=plans,
         num_workers=processes,
         pin_memory=pinned,
-        multiprocessing_context="fork",
+        multiprocessing_context=context,
+        worker_init_fn=_use_one_thread,
     )
-    threads = cv2.getNumThreads()
-    cv2.setNumThreads(0)  # a forked process would wait forever for OpenCV's threads
-    try:
-        return iter(loader)
-    finally:
-        cv2.setNumThreads(threads)
+    return iter(loader)
+
+
+def _use_one_thread(worker: int) -> None:
+    cv2.setNumThreads(0)
