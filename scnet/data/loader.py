@@ -110,7 +110,7 @@ def load_batches(
     """Each plan's mini-batches in order, made here or ahead of time in other `processes`."""
     if not processes:
         return (batches[plan] for plan in plans)
-    # A plain fork of a process that has used OpenCV's or another runtime's threads can crash.
+    # A plain fork would inherit thread pools, such as OpenCV's, without their threads.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__])
     loader = DataLoader(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +16,22 @@ FILE = "model.xml"
 _SHAPES = 20  # compiled at once; photographs come in about this many
 
 
+@cache
+def _core() -> ov.Core:
+    """One for the life of the process.
+
+    The CPU plugin puts the process's signal stack in its own memory, and is unloaded with the last
+    Core. After that any signal, such as Ctrl-C, would be a segmentation fault.
+    """
+    return ov.Core()
+
+
 class OpenVinoRuntime(Runtime):
     """Compiles once for each input shape, which runs a third quicker than a dynamic shape."""
 
     def __init__(self, folder: Path, card: ModelCard, *, exact: bool = False) -> None:
         super().__init__(card)
-        self.core = ov.Core()
+        self.core = _core()
         try:
             whole = self.core.read_model(folder / FILE)
             wanted = whole.get_rt_info("allow_bf16").astype(bool) and not exact

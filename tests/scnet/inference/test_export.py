@@ -92,6 +92,15 @@ def test_bf16_is_used_where_the_cpu_has_it(exports):
     assert scnet.load(exports["openvino"]).runtime.name == f"OpenVINO {'bf16' if able else 'fp32'}"
 
 
+def test_signals_still_work_after_a_detector_is_dropped(exports):
+    script = (
+        "import gc, signal, sys, scnet; signal.signal(signal.SIGUSR1, lambda *_: print('handled'));"
+        "scnet.load(sys.argv[1]); gc.collect(); signal.raise_signal(signal.SIGUSR1)"
+    )
+    command = [sys.executable, "-c", script, exports["openvino"]]
+    assert subprocess.run(command, capture_output=True).stdout == b"handled\n"
+
+
 def test_a_diverged_model_is_not_exported(model, tmp_path):
     network, card = load_network(model)
     network.heads[0].predictor.bias.data[:] = np.nan
