@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.installed import PACKAGES
+from pipeline.installed import code_of
 from pipeline.params import Release
 from pipeline.project import Project
 from pipeline.release_record import Point
@@ -18,13 +18,12 @@ from scnet.evaluation.evaluate import Evaluation, detect_split, summarise
 from scnet.files import digest
 from scnet.inference.detector import load
 from scnet.inference.latency import Latency, measure
-from scnet.model.card import CARD, read_card, write_card
+from scnet.model.card import CARD, WEIGHTS, read_card, write_card
 
 # The candidates take turns, so that a busy moment of the machine does not fall on one alone.
 TIMING_ROUNDS = 3
 TIMING_SECONDS = 0.7
 
-WEIGHTS = "model.safetensors"
 _DEPLOYED_CODE = ("inference", "model")  # with other code here, the same weights are a new model
 
 
@@ -77,8 +76,7 @@ def time_candidates(candidates: Sequence[Candidate]) -> list[Point]:
 def _key(trained: Path, dataset: Dataset, release: Release) -> str:
     card = replace(read_card(trained), threshold=0.0, metrics={})
     weights = (trained / WEIGHTS).read_bytes()
-    files = (path for part in _DEPLOYED_CODE for path in (PACKAGES["scnet"] / part).rglob("*.py"))
-    code = [path.read_bytes() for path in sorted(files)]
+    code = code_of(*_DEPLOYED_CODE)
     return digest(weights, asdict(card), dataset.fingerprint, asdict(release), *code)
 
 

@@ -20,7 +20,12 @@ def link_code(root: Path) -> None:
         link.symlink_to(folder, target_is_directory=True)
 
 
+def code_of(*parts: str) -> list[bytes]:
+    """The source files of these subpackages of `scnet`, in a fixed order."""
+    files = (path for part in parts for path in (PACKAGES["scnet"] / part).rglob("*.py"))
+    return [path.read_bytes() for path in sorted(files)]
+
+
 def training_code() -> str:
     """A digest of the code that decides a run's result. Other code's results are not reused."""
-    files = (path for part in _TRAINING for path in (PACKAGES["scnet"] / part).rglob("*.py"))
-    return digest(*(path.read_bytes() for path in sorted(files)))
+    return digest(*code_of(*_TRAINING))

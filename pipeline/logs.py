@@ -1,8 +1,9 @@
 """Sends the chatter of Ray, MLflow and Optuna to a log file."""
 
 import logging
-import os
 from pathlib import Path
+
+from scnet.files import user_cache
 
 _LIBRARIES = ("ray", "mlflow", "alembic", "optuna", "py")  # "py.warnings" carries warnings
 _file: logging.FileHandler | None = None
@@ -10,7 +11,7 @@ _file: logging.FileHandler | None = None
 
 def user_log() -> Path:
     """The log of commands that run outside a project."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "scnet" / "scnet.log"
+    return user_cache() / "scnet.log"
 
 
 def log_to(path: Path) -> None:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlparse
 
 from scnet.errors import UserError, suggest
-from scnet.files import digest
+from scnet.files import digest, user_cache
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -73,7 +73,7 @@ def fetch(client: MlflowClient, version: ModelVersion, *, trained: bool = False)
 def _download(location: str, key: str) -> Path:
     from mlflow.artifacts import download_artifacts
 
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "scnet" / "models"
+    cache = user_cache() / "models"
     if not (cache / key).is_dir():
         cache.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=cache) as scratch:

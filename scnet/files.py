@@ -12,6 +12,11 @@ from typing import Any
 from scnet.errors import UserError
 
 
+def user_cache() -> Path:
+    """Where scnet keeps what it can make again."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "scnet"
+
+
 def check_replaceable(out: Path, marker: str) -> None:
     """Refuse `out` unless it is absent, empty, or an earlier output with our `marker` file."""
     if out.exists() and not out.is_dir():

@@ -15,6 +15,7 @@ from pipeline.search.trials import Trial
 from pipeline.search.tuner import run_rounds
 from scnet.errors import UserError
 from scnet.files import digest
+from scnet.model.card import WEIGHTS
 from scnet.progress import progress, say
 
 # Candidates over the latency budget cost little, and do not count as trials. Past this many for
@@ -26,7 +27,7 @@ def run_search(space: Space, setting: Setting, base: Path, params: Params, out: 
     """Try changes to the trained model `base`, whose weights each trial inherits."""
     limit = params.latency_budget_ms
     described = {**space.base.values(), "latency_budget_ms": limit}
-    weights = digest((base / "model.safetensors").read_bytes())
+    weights = digest((base / WEIGHTS).read_bytes())
     identity = (described, space.choices, space.guesses, space.changes, weights)
     study = Study(setting, f"search {params.search.preset}", identity, described)
 

@@ -3,7 +3,6 @@
 import errno
 import fcntl
 import hashlib
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,7 +24,7 @@ from scnet.data.summary import SHEET, SUMMARY, repair_lines, write_summary
 from scnet.data.tree import locate, open_tree, walk
 from scnet.data.writing import write_dataset
 from scnet.errors import UserError
-from scnet.files import digest, read_json, staged_folder
+from scnet.files import digest, read_json, staged_folder, user_cache
 from scnet.progress import say
 
 
@@ -57,7 +56,7 @@ def open_dataset(source: Path) -> Dataset:
     if is_prepared(source):
         return Dataset(source)
     current = source_fingerprint(source)
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "scnet" / "datasets"
+    cache = user_cache() / "datasets"
     home = cache / digest(str(source.resolve()))
     with _clear_failures(home):
         home.mkdir(parents=True, exist_ok=True)

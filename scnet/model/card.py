@@ -11,6 +11,7 @@ from scnet.settings import parse
 
 FORMAT_VERSION = 1
 CARD = "model.json"
+WEIGHTS = "model.safetensors"
 
 Nms = Literal["hard", "gaussian", "linear"]
 

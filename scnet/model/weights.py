@@ -6,10 +6,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
 from scnet.errors import UserError
-from scnet.model.card import ModelCard, read_card, write_card
+from scnet.model.card import WEIGHTS, ModelCard, read_card, write_card
 from scnet.model.network import Classifier, Network, SCNet
-
-WEIGHTS = "model.safetensors"
 
 
 def save_model(folder: Path, network: Network, card: ModelCard) -> None:

@@ -8,7 +8,6 @@ from scnet.training.state import Position
 from scnet.training.team import Team
 
 _VALIDATION_SHARE = 0.15  # of a run by the clock, at most, for the validations before the last
-now = time.monotonic
 
 
 class Clock:
@@ -26,7 +25,9 @@ class Clock:
     def read(self) -> float:
         """Bring the position's time up to date, and return the seconds since the last reading."""
         before = self.position.seconds
-        (self.position.seconds,) = self.team.total(self.team.leads * (now() - self._origin))
+        (self.position.seconds,) = self.team.total(
+            self.team.leads * (time.monotonic() - self._origin)
+        )
         return self.position.seconds - before
 
     def progress_at(self, step: int) -> float:

@@ -1,5 +1,6 @@
 """A training run as a value, and the one function that carries it out."""
 
+import time
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,13 +10,12 @@ import torch
 from scnet.data.shards import Dataset
 from scnet.errors import UserError
 from scnet.files import digest, staged_folder, write_json
-from scnet.model.card import ModelCard, check_model_out, read_card
+from scnet.model.card import WEIGHTS, ModelCard, check_model_out, read_card
 from scnet.model.inherit import inherit
 from scnet.model.network import Network
 from scnet.model.spec import ModelSpec
-from scnet.model.weights import WEIGHTS, load_any, new_network, save_model
+from scnet.model.weights import load_any, new_network, save_model
 from scnet.progress import say
-from scnet.training import clock
 from scnet.training.defaults import extent_of
 from scnet.training.device import compute_dtype
 from scnet.training.loop import Event, Observer, fit
@@ -54,7 +54,7 @@ def train(run: Run, out: Path, state: Path, observe: Observer | None = None) -> 
     Checkpoints go to the folder `state`, and a run goes on from the one that it finds there.
     With a torch.distributed group, call this on every worker.
     """
-    started, team, dataset, recipe = clock.now(), Team(), Dataset(run.dataset), run.recipe
+    started, team, dataset, recipe = time.monotonic(), Team(), Dataset(run.dataset), run.recipe
     check_model_out(out, exported=False)
     extent = extent_of(recipe, dataset)
     if extent.batch < team.size:
