@@ -9,6 +9,7 @@ setup: .venv/installed
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --requirement requirements.txt
 	.venv/bin/pip install --quiet --no-deps --editable .
+	if [ -e .git ]; then .venv/bin/dvc config --local core.no_scm false; fi
 	touch $@
 
 run: setup

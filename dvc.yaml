@@ -36,7 +36,7 @@ stages:
       - ${code}/scnet/model
       - ${code}/scnet/training
       - ${code}/scnet/inference/letterbox.py
-      - ${code}/pipeline/ray_train.py
+      - ${code}/pipeline/job.py
       - ${code}/pipeline/stages/pretrain.py
     outs: [outputs/backbone]
 
@@ -55,13 +55,13 @@ stages:
       - ${code}/scnet/inference/nms.py
       - ${code}/scnet/evaluation/coco.py
       - ${code}/scnet/evaluation/evaluate.py
-      - ${code}/pipeline/ray_train.py
+      - ${code}/pipeline/job.py
       - ${code}/pipeline/stages/train.py
     outs: [outputs/trained]
 
   search:
     cmd: scnet stage search
-    params: [name, latency_budget_ms, model, train, search, release.format]
+    params: [name, latency_budget_ms, model, train, search, release, timing]
     deps:
       - outputs/dataset
       - outputs/trained
@@ -71,6 +71,8 @@ stages:
       - ${code}/scnet/model
       - ${code}/scnet/training
       - ${code}/scnet/inference
+      - ${code}/pipeline/job.py
+      - ${code}/pipeline/timing.py
       - ${code}/pipeline/search
       - ${code}/pipeline/stages/search.py
     outs: [outputs/search]
@@ -82,13 +84,13 @@ stages:
       - outputs/dataset
       - outputs/trained
       - outputs/search
-      - ${code}/pipeline/ray_train.py
+      - ${code}/pipeline/job.py
       - ${code}/pipeline/stages/finalists.py
     outs: [outputs/finalists]
 
   release:
     cmd: scnet stage release
-    params: [name, latency_budget_ms, release]
+    params: [name, latency_budget_ms, release, timing]
     deps:
       - outputs/dataset
       - outputs/finalists
@@ -101,6 +103,7 @@ stages:
       - ${code}/pipeline/registry.py
       - ${code}/pipeline/release_record.py
       - ${code}/pipeline/serving.py
+      - ${code}/pipeline/timing.py
       - ${code}/pipeline/versions.py
       - ${code}/pipeline/stages/release.py
     outs: [outputs/released]
@@ -124,6 +127,8 @@ stages:
       - reports/plots: {cache: false}
     metrics:
       - reports/metrics.json: {cache: false}
+
+metrics: [outputs/trained/metrics.json]  # for experiments that end at `train`
 
 plots:
   - reports/plots/frontier.json: {template: scatter, x: latency_ms, y: ap}

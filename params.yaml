@@ -41,6 +41,12 @@ release:
   format: openvino  # openvino, onnx or torch; the search times its candidates in it too
   int8: false
 
+timing:  # where latency is measured
+  threads: null  # null: all of the machine's
+  node: null  # a Ray resource, such as GPU, of the node to use; null: where `dvc repro` runs
+
 cluster:
+  storage: null  # s3://BUCKET/PREFIX or a mounted path; null: every node sees this folder
   workers: null  # null: one a GPU, or else one a machine
-  restarts: 3  # of a training run that loses a worker
+  trial_workers: 1  # of each trial of the search
+  restarts: 3  # of a run or a trial that loses a worker

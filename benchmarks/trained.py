@@ -51,16 +51,21 @@ def trained(
     return out if model in MODELS else out / "weights" / "best.pt", figures
 
 
+def scored(run: Run, out: Path) -> Figures:
+    """Train the model `out`, and score it."""
+    state, data = out.with_name(f"{out.name}.state"), Dataset(run.dataset)
+    shutil.rmtree(state, ignore_errors=True)  # a resumed run is no fair timing
+    metrics = train(run, out, state)
+    figures = {name: metrics[name] for name in ("images", "seconds")}
+    return figures | coco_ap(data, detect_split(scnet.load(out), data, "val"))
+
+
 def _train(
     model: str, data: Dataset, out: Path, size: int | None, minutes: float, seed: int
 ) -> Figures:
     if model in MODELS:
-        state = out.with_name(f"{out.name}.state")
-        shutil.rmtree(state, ignore_errors=True)  # a resumed run is no fair timing
-        run = Run(data.path, MODELS[model], Recipe(size=size, minutes=minutes, seed=seed))
-        metrics = train(run, out, state)
-        figures = {name: metrics[name] for name in ("images", "seconds")}
-        return figures | coco_ap(data, detect_split(scnet.load(out), data, "val"))
+        recipe = Recipe(size=size, minutes=minutes, seed=seed)
+        return scored(Run(data.path, MODELS[model], recipe), out)
     from benchmarks import peer
 
     assert size is not None

@@ -18,6 +18,8 @@ def main(
         for data in datasets or DATASETS:
             for model, minutes in RUNS:
                 trained(model, data, size=256, minutes=minutes, seed=seed)
+        if "chess" in (datasets or DATASETS):  # with nothing set but the minutes
+            trained("sc-nano", "chess", size=None, minutes=5, seed=seed)
 
 
 if __name__ == "__main__":

@@ -9,20 +9,19 @@ from typing import Any
 import numpy as np
 
 from pipeline.installed import code_of
-from pipeline.params import Release
+from pipeline.params import Release, Timing
 from pipeline.project import Project
 from pipeline.release_record import Point
+from pipeline.timing import time_models
 from pipeline.versions import Versions
 from scnet.data.shards import Dataset
 from scnet.evaluation.evaluate import Evaluation, detect_split, summarise
 from scnet.files import digest
 from scnet.inference.detector import load
-from scnet.inference.latency import Latency, measure
+from scnet.inference.latency import Latency
 from scnet.model.card import CARD, WEIGHTS, read_card, write_card
 
-# The candidates take turns, so that a busy moment of the machine does not fall on one alone.
-TIMING_ROUNDS = 3
-TIMING_SECONDS = 0.7
+TIMING_SECONDS = 3.0  # for each, as `scnet bench` takes
 
 _DEPLOYED_CODE = ("inference", "model")  # with other code here, the same weights are a new model
 
@@ -37,6 +36,10 @@ class Candidate:
     key: str  # equal for the same weights, data, format and code
     detections: np.ndarray
     evaluation: Evaluation
+
+    @property
+    def ap(self) -> float:
+        return self.evaluation.metrics["ap"]
 
 
 def prepare_candidate(
@@ -63,14 +66,15 @@ def prepare_candidate(
     return Candidate(name, settings, run_id, trained, deployed, key, detections, result)
 
 
-def time_candidates(candidates: Sequence[Candidate]) -> list[Point]:
-    """Each candidate's point, with the middle one of its timings."""
-    detectors = [load(candidate.deployed) for candidate in candidates]
-    rounds = [[measure(d, seconds=TIMING_SECONDS) for d in detectors] for _ in range(TIMING_ROUNDS)]
-    return [
-        _point(candidate, sorted(own, key=lambda latency: latency.median_ms)[TIMING_ROUNDS // 2])
-        for candidate, *own in zip(candidates, *rounds, strict=True)
-    ]
+def time_candidates(candidates: Sequence[Candidate], timing: Timing) -> list[Point]:
+    """Each candidate's point. Those of one shape share a timing, so noise cannot set them apart."""
+    cards = [read_card(candidate.deployed) for candidate in candidates]
+    shapes = [(card.spec.deployed(), card.size, card.nms) for card in cards]
+    best_last = sorted(zip(shapes, candidates, strict=True), key=lambda pair: pair[1].ap)
+    timed = {shape: candidate.deployed for shape, candidate in best_last}
+    measured = time_models([*timed.values()], timing, TIMING_SECONDS)
+    latencies = dict(zip(timed, measured, strict=True))
+    return [_point(c, latencies[shape]) for c, shape in zip(candidates, shapes, strict=True)]
 
 
 def _key(trained: Path, dataset: Dataset, release: Release) -> str:
@@ -96,7 +100,7 @@ def _point(candidate: Candidate, latency: Latency) -> Point:
     card = read_card(candidate.deployed)
     return Point(
         name=candidate.name,
-        ap=candidate.evaluation.metrics["ap"],
+        ap=candidate.ap,
         latency_ms=latency.median_ms,
         latency={k: v for k, v in asdict(latency).items() if isinstance(v, float)},
         hardware=latency.hardware,

@@ -9,14 +9,14 @@ from scnet.errors import UserError
 from scnet.progress import say
 
 COMMANDS = (
-    "init", "stage", "prepare", "train", "evaluate", "score", "predict", "export", "bench",
-    "heatmap", "compare", "plot", "table",
+    "init", "stage", "submit", "prepare", "train", "evaluate", "score", "predict", "export",
+    "bench", "heatmap", "compare", "plot", "table",
 )  # fmt: skip
 
 # The extra that brings each optional package.
 EXTRAS = {
     "train": ("torch", "torchvision", "safetensors", "timm", "onnx", "nncf", "psutil", "scipy"),
-    "all": ("ray", "mlflow", "optuna", "dvc", "jinja2", "matplotlib"),
+    "all": ("ray", "mlflow", "optuna", "dvc", "jinja2", "matplotlib", "fsspec", "requests"),
 }
 
 app = typer.Typer(

@@ -1,10 +1,13 @@
 """The connection to Ray, and how its resources are shared out."""
 
 import os
+import shlex
+import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 from unittest.mock import patch
 
 from pipeline import logs
@@ -13,9 +16,12 @@ from scnet.offline import SWITCHES
 
 # More cores than this do little for one small trial, and would do more for another.
 CORES_PER_TRIAL = 4
+_CONNECT_SECONDS = 10
 
 _TUNING = {
-    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.1",  # each report of a worker waits for the next check
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",  # the end of a run is seen at the next check
+    # A restart may count on a node that is gone, and waits this long for it.
+    "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "15",
     # Tune's own handler would end a search on Ctrl-C as if its budget were spent.
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
 }
@@ -68,21 +74,38 @@ def _start_local() -> None:
         # Ray reads this variable on import, which may have come before we set it.
         listens = os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] != "0"
         changes.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", listens))
-        ray.init("local", include_dashboard=False, configure_logging=False, log_to_driver=False)
+        # Ray gives the interpreter's path to a shell as it is, so a space in it stops every worker.
+        python = shlex.quote(sys.executable)
+        ray.init(
+            "local",
+            include_dashboard=False,
+            configure_logging=False,
+            log_to_driver=False,
+            runtime_env={"py_executable": python} if python != sys.executable else None,
+        )
 
 
 def _attach(address: str) -> None:
     import ray
+    from ray.exceptions import AuthenticationError
 
+    host, _, port = address.rpartition(":")
+    if "://" in address:
+        raise UserError(
+            "RAY_ADDRESS must be `auto` or HOST:PORT, on a node of the cluster. From another "
+            "machine, use `scnet submit --address`."
+        )
     switches = {name: os.environ[name] for name in SWITCHES}
     try:
+        if host:  # Ray would keep trying for many minutes
+            socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
         ray.init(
             address,
             configure_logging=False,
             log_to_driver=False,
             runtime_env={"env_vars": switches},
         )
-    except (ConnectionError, ray.exceptions.AuthenticationError) as error:
+    except (OSError, RuntimeError, ValueError, AuthenticationError) as error:
         raise UserError(f"Cannot join the Ray cluster at RAY_ADDRESS={address}: {error}") from None
 
 
@@ -99,11 +122,45 @@ class Share:
         return {"CPU": self.cpus, "GPU": self.gpus} if self.gpus else {"CPU": self.cpus}
 
 
-def nodes() -> list[dict[str, float]]:
-    """The resources of each live node of the connected cluster."""
+@dataclass(frozen=True)
+class Node:
+    id: str
+    address: str
+    resources: dict[str, float] = field(compare=False)
+
+    def __str__(self) -> str:
+        return f"The node {self.address} ({self.id[:8]})"
+
+
+def live_nodes() -> list[Node]:
     import ray
 
-    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    alive = (node for node in ray.nodes() if node["Alive"])
+    return [Node(n["NodeID"], n["NodeManagerAddress"], n["Resources"]) for n in alive]
+
+
+def nodes() -> list[dict[str, float]]:
+    """The resources of each live node of the connected cluster."""
+    return [node.resources for node in live_nodes()]
+
+
+def node_with(resource: str) -> Node:
+    """The same node each time, of those that have `resource`."""
+    if having := [node for node in live_nodes() if node.resources.get(resource)]:
+        return min(having, key=lambda node: node.id)
+    raise UserError(
+        f"timing.node: no node has the resource {resource!r}. Start one with "
+        f"""`ray start --resources '{{"{resource}": 1}}'`."""
+    )
+
+
+def on_node(node: Node, function: Callable[..., Any]) -> Any:
+    """`function` as a task that reserves nothing, so that it never waits behind idle workers."""
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    place: Any = NodeAffinitySchedulingStrategy(node.id, soft=False)
+    return ray.remote(num_cpus=0, max_retries=0, scheduling_strategy=place)(function)
 
 
 def worker_share(nodes: list[dict[str, float]], workers: int | None, most: int) -> Share:
@@ -114,7 +171,7 @@ def worker_share(nodes: list[dict[str, float]], workers: int | None, most: int) 
     if gpu_nodes := [node for node in nodes if node.get("GPU")]:
         gpus = int(sum(node["GPU"] for node in gpu_nodes))
         if workers is not None and workers > gpus:
-            raise UserError(f"{workers} workers need as many GPUs, and the cluster has {gpus}.")
+            raise _too_many(workers, "GPUs", gpus)
         cpus = min(node.get("CPU", 0) // node["GPU"] for node in gpu_nodes)
         return Share(workers or min(gpus, most), cpus, 1)
     cores = [int(node["CPU"]) for node in nodes if node.get("CPU")]
@@ -122,12 +179,19 @@ def worker_share(nodes: list[dict[str, float]], workers: int | None, most: int) 
     for cpus in range(max(cores, default=0), 0, -1):
         if sum(available // cpus for available in cores) >= count > 0:
             return Share(count, cpus, 0)
-    raise UserError(f"{count or 1} workers need as many cores, and the cluster has {sum(cores)}.")
+    raise _too_many(count or 1, "cores", sum(cores))
 
 
-def trial_share(nodes: list[dict[str, float]]) -> Share:
-    """The trials that run at once: one a GPU, or else one for every few cores of a node."""
-    if any(node.get("GPU") for node in nodes):
-        return worker_share(nodes, None, int(sum(node.get("GPU", 0) for node in nodes)))
-    slots = [max(int(node["CPU"]) // CORES_PER_TRIAL, 1) for node in nodes if node.get("CPU")]
-    return worker_share(nodes, sum(slots), sum(slots))
+def _too_many(workers: int, kind: str, present: int) -> UserError:
+    return UserError(
+        f"{workers} workers need as many {kind}, and the cluster has {present}. Add nodes, or "
+        "lower cluster.workers, cluster.trial_workers or --workers."
+    )
+
+
+def trial_share(nodes: list[dict[str, float]], least: int = 1) -> Share:
+    """The workers of all trials at once: one a GPU, or else one for every few cores of a node."""
+    slots = int(sum(node.get("GPU", 0) for node in nodes)) or sum(
+        max(int(node["CPU"]) // CORES_PER_TRIAL, 1) for node in nodes if node.get("CPU")
+    )
+    return worker_share(nodes, max(slots, least), slots)

@@ -1,5 +1,7 @@
 """The installed code, as something that a project's results depend on."""
 
+import os
+import sysconfig
 from pathlib import Path
 
 import pipeline
@@ -11,11 +13,16 @@ LINKS = ".code"
 _TRAINING = ("data", "evaluation", "inference", "model", "training")
 
 
-def link_code(root: Path) -> None:
+def use_own_commands() -> None:
+    """Let DVC's stages find the `scnet` of this environment, whether or not it is activated."""
+    os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
+
+
+def link_code(root: Path, links: str = LINKS) -> None:
     """Link `root/.code` to the installed packages, so that DVC sees an upgrade as a change."""
-    (root / LINKS).mkdir(exist_ok=True)
+    (root / links).mkdir(exist_ok=True)
     for name, folder in PACKAGES.items():
-        link = root / LINKS / name
+        link = root / links / name
         link.unlink(missing_ok=True)
         link.symlink_to(folder, target_is_directory=True)
 

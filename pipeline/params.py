@@ -79,11 +79,28 @@ class Release:
 
 
 @dataclass(frozen=True)
-class Cluster:
-    workers: int | None = None
-    restarts: int = 3
+class Timing:
+    threads: int | None = None
+    node: str | None = None  # a Ray resource
 
     def __post_init__(self) -> None:
+        _at_least(1, "timing.threads", self.threads)
+
+
+@dataclass(frozen=True)
+class Cluster:
+    workers: int | None = None
+    trial_workers: int = 1
+    restarts: int = 3
+    storage: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.storage and not re.fullmatch(r"s3://[\w.-]+(/[^?*\[@]*)?|/.*", self.storage):
+            raise UserError(  # without the value, which may hold a key
+                "cluster.storage must be an absolute path or s3://BUCKET/PREFIX. Credentials "
+                "belong in AWS's own variables or files, since DVC copies settings into dvc.lock."
+            )
+        _at_least(1, "cluster.trial_workers", self.trial_workers)
         _at_least(1, "cluster.workers", self.workers)
         _at_least(0, "cluster.restarts", self.restarts)
 
@@ -99,6 +116,7 @@ class Params:
     search: Search = field(default_factory=Search)
     finalists: Finalists = field(default_factory=Finalists)
     release: Release = Release()
+    timing: Timing = Timing()
     cluster: Cluster = Cluster()
 
     def __post_init__(self) -> None:

@@ -12,7 +12,7 @@ from pipeline.search.table import Table, read_table
 from pipeline.sources import Source, read_source
 from scnet.data.readers.layouts import check_layout
 from scnet.errors import UserError
-from scnet.model.card import read_card
+from scnet.model.card import CARD, read_card
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def make_plan(project: Project) -> Plan:
 
 def _trained_size(project: Project) -> int:
     """Before training, any size will do to check the other settings."""
-    return read_card(project.trained).size if (project.trained / "model.json").exists() else 256
+    return read_card(project.trained).size if (project.trained / CARD).exists() else 256
 
 
 def _keeping_size(base: Layers, settings: Mapping[str, Any], section: str) -> Layers:

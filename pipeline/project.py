@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pipeline.params import Params, read_params
 from pipeline.presets import TEMPLATE, read_yaml
+from pipeline.store import Storage, Store
 from scnet.errors import UserError
 
 
@@ -23,8 +24,7 @@ class Project:
         self.finalists = outputs / "finalists"
         self.released = outputs / "released"
         self.reports = self.root / "reports"
-        # DVC deletes a stage's outputs before it runs, so what a rerun resumes from lies apart.
-        self.state = self.root / ".scnet" / "state"
+        self.order = self.root / ".scnet" / "job.json"
         self.log = self.root / ".scnet" / "scnet.log"
 
     @cached_property
@@ -33,6 +33,17 @@ class Project:
         if not path.is_file():
             raise UserError(f"{self.root} has no params.yaml. Make a project with `scnet init`.")
         return read_params(path)
+
+    @property
+    def shared(self) -> Store | None:
+        return Store(url) if (url := self.params.cluster.storage) else None
+
+    @property
+    def storage(self) -> Storage:
+        """DVC deletes a stage's outputs before it runs, so what a rerun resumes from lies apart."""
+        if self.shared:
+            return Storage(self.shared / "state" / self.params.name, self.shared / "inputs")
+        return Storage.at(self.root / ".scnet" / "state")
 
     def inputs(self, stage: str) -> list[Path]:
         """The outputs of earlier stages that `dvc.yaml` lists for a stage."""

@@ -83,8 +83,8 @@ def _run(tracker: Tracker, run_id: str | None, name: str, key: str, parent: str 
     except MlflowException as error:
         if error.error_code != "RESOURCE_DOES_NOT_EXIST":
             raise
-    with tracker.run(name, key, {}, parent) as new:
-        return new
+    tracker.end(new := tracker.start(name, key, {}, parent), "FINISHED")
+    return new
 
 
 def _log_point(tracker: Tracker, run_id: str, point: Point, candidate: Candidate) -> None:

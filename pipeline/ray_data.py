@@ -25,9 +25,19 @@ def prepare_dataset(
 
     def mapper(function: Callable[[Job], Packed], jobs: Sequence[Job]) -> Iterator[Packed]:
         on_ray = _ray_pays(jobs) if use_ray is None else use_ray
-        return (map_on_ray if on_ray else map_in_threads)(function, jobs)
+        return (map_on_ray if on_ray and _reached(source, out) else map_in_threads)(function, jobs)
 
     return prepare(source, out, layout=layout, mapper=mapper)
+
+
+def _reached(source: Path, out: Path) -> bool:
+    """Ray's workers read the source and write the shards themselves."""
+    if is_private():
+        return True
+    from pipeline.checks import all_nodes_share
+
+    with connected():
+        return all_nodes_share(out.resolve().parent, source.resolve())
 
 
 def _ray_pays(jobs: Sequence[Job]) -> bool:
@@ -38,7 +48,7 @@ def _ray_pays(jobs: Sequence[Job]) -> bool:
 
 
 def map_on_ray(function: Callable[[Job], Packed], jobs: Sequence[Job]) -> Iterator[Packed]:
-    """One Ray Data task a shard. Workers read the source and write the shard themselves."""
+    """One Ray Data task a shard."""
     import ray.data
 
     # Jobs and results are opaque to Ray Data, and pass only between this process and its workers.

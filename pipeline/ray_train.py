@@ -1,14 +1,10 @@
-"""Runs the one training loop on Ray Train's workers, and follows it from the driver."""
+"""Runs a job on Ray Train's workers, and follows it from the driver."""
 
-import json
-import shutil
+import math
 import signal
 import tempfile
-import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,73 +12,95 @@ from typing import Any
 import ray.train
 from ray.train.torch import TorchTrainer
 
-from pipeline.cluster import connected, is_private, nodes, worker_share
+from pipeline.cluster import Share, connected, is_private, nodes, worker_share
 from pipeline.headline import headline
+from pipeline.job import Job, Progress, work
 from pipeline.params import Cluster
+from pipeline.polling import polling
 from pipeline.private_trainer import PrivateTrainer
 from scnet.data.shards import Dataset
 from scnet.errors import UserError
-from scnet.files import read_json, staged_folder
+from scnet.files import digest
 from scnet.progress import progress, say
 from scnet.training.defaults import extent_of
-from scnet.training.run import Event, Run, train
+from scnet.training.run import Run
 
-_MISTAKE = "mistake.txt"
-
-
-@dataclass(frozen=True)
-class Report:
-    """An event of the loop, with the metrics of every rank."""
-
-    step: int
-    progress: float
-    ranks: list[dict[str, Any]]
-    saved: bool
+_START_SECONDS = 90
 
 
 def train_on_ray(
-    run: Run,
-    out: Path,
-    state: Path,
+    job: Job,
     cluster: Cluster,
     title: str = "Training",
-    observe: Callable[[Report], None] | None = None,
+    observe: Callable[[Progress], None] = lambda progress: None,
 ) -> dict[str, Any]:
-    """Train with DDP, write the model folder `out` and return its metrics.
+    """Bring a job to its end, from wherever it stopped, and return its metrics."""
+    job.reopen()
+    if not job.outcome():
+        with connected(), progress(title, 1.0) as bar:
+            share = worker_share(nodes(), cluster.workers, most=_most_workers(job.run))
+            start, overdue = job.progress().start, time.monotonic() + _START_SECONDS
 
-    Checkpoints go through Ray Train's storage, in a folder of `state` that is named after the run
-    and removed at the end. A lost worker restarts from there, and so does a second call.
+            def look() -> None:
+                nonlocal start, overdue
+                now = job.progress()
+                if now.start != start:
+                    overdue = math.inf
+                elif time.monotonic() > overdue:
+                    say("No worker has started yet. `ray status` shows what holds the resources.")
+                    overdue = math.inf
+                if now.start != start and now.history:
+                    say(f"Resuming from step {now.history[-1].step}, workers: {now.workers}")
+                start = now.start
+                scores = (headline(record.metrics) for record in reversed(now.history))
+                if now.fraction and overdue == math.inf:
+                    bar.update(now.fraction, next(filter(None, scores), ""))
+                observe(now)
+
+            with polling(look):
+                fit(job, share, cluster.restarts, private=is_private(), elastic=not is_private())
+    outcome = job.outcome()
+    assert outcome
+    if outcome["status"] == "failed":
+        raise UserError(outcome["error"])
+    return outcome["metrics"]
+
+
+def fit(job: Job, share: Share, restarts: int, *, private: bool, elastic: bool = False) -> None:
+    """Leaves the job with an outcome. An `elastic` one makes do with the workers that it can get.
+
+    Ray Train starts and restarts the workers. Their state is the job's, so it stores none.
     """
-    storage = state.resolve() / run.fingerprint
-    journal = storage / "reports.jsonl"
-    with connected():
-        share = worker_share(nodes(), cluster.workers, most=_most_workers(run))
-        build: Any = partial(PrivateTrainer, folder=storage) if is_private() else TorchTrainer
+    count: Any = (1, share.count) if elastic and share.count > 1 else share.count
+    with tempfile.TemporaryDirectory() as scratch:
+        build: Any = partial(PrivateTrainer, folder=Path(scratch)) if private else TorchTrainer
         trainer = build(
             _work,
-            train_loop_config={"run": run},
+            train_loop_config={"job": job},
             scaling_config=ray.train.ScalingConfig(
-                num_workers=share.count,
+                num_workers=count,
                 use_gpu=share.gpus > 0,
                 resources_per_worker=share.resources,
             ),
             run_config=ray.train.RunConfig(
-                name=storage.name,
-                storage_path=str(storage.parent),
-                failure_config=ray.train.FailureConfig(max_failures=cluster.restarts),
-                checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
-                callbacks=[_Journal(journal)],  # type: ignore[list-item]
+                storage_path=scratch, failure_config=ray.train.FailureConfig(max_failures=restarts)
             ),
         )
-        with _following(journal, title, observe):
-            (storage / _MISTAKE).unlink(missing_ok=True)
-            result = _fit(trainer)
-        if (storage / _MISTAKE).exists():
-            raise UserError((storage / _MISTAKE).read_text("utf-8"))
-        with staged_folder(out) as folder, result.checkpoint.as_directory() as finished:
-            shutil.copytree(finished, folder, dirs_exist_ok=True)
-    shutil.rmtree(storage)
-    return read_json(out / "metrics.json")
+        # Ray holds a lost driver's workers for three minutes, under its run's id. This takes them.
+        object.__setattr__(trainer.train_run_context, "run_id", digest(job.home.url))
+        handler = signal.getsignal(signal.SIGINT)
+        try:
+            trainer.fit()
+        except SystemExit:  # Ray Train answers Ctrl-C with exit status 0, which passes for success
+            raise KeyboardInterrupt from None
+        except ray.train.TrainingFailedError as error:
+            if not job.outcome():
+                cause = str(error).strip().splitlines()[-1]
+                message = f"Training gave up after {restarts} restarts: {cause}"
+                job.conclude({"status": "failed", "error": message})
+        finally:
+            if signal.getsignal(signal.SIGINT) is not handler:
+                signal.signal(signal.SIGINT, handler)
 
 
 def _most_workers(run: Run) -> int:
@@ -91,88 +109,4 @@ def _most_workers(run: Run) -> int:
 
 
 def _work(config: dict[str, Any]) -> None:
-    """One worker. Its files stay on its own node, and reach the others as checkpoints."""
-    with tempfile.TemporaryDirectory() as scratch:
-        state, out = Path(scratch) / "state", Path(scratch) / "model"
-        if checkpoint := ray.train.get_checkpoint():
-            checkpoint.to_directory(state)
-            if (state / "model.json").exists():  # the run ended before the driver took its model
-                return
-        try:
-            train(config["run"], out, state, _report)
-        except UserError as error:  # every worker meets it, and a restart would meet it again
-            ray.train.report({"mistake": str(error)})
-        else:
-            ray.train.report({}, _checkpoint(out if out.exists() else None))
-
-
-def _report(event: Event) -> None:
-    content = {"step": event.step, "progress": event.progress, "metrics": dict(event.metrics)}
-    ray.train.report(content, _checkpoint(event.checkpoint))
-
-
-def _checkpoint(folder: Path | None) -> ray.train.Checkpoint | None:
-    return ray.train.Checkpoint.from_directory(folder) if folder else None
-
-
-def _fit(trainer: TorchTrainer) -> Any:
-    handler = signal.getsignal(signal.SIGINT)
-    try:
-        return trainer.fit()
-    except SystemExit:  # Ray Train answers Ctrl-C with exit status 0, which would pass for success
-        raise KeyboardInterrupt from None
-    finally:
-        signal.signal(signal.SIGINT, handler)
-
-
-class _Journal(ray.train.UserCallback):
-    """Passes reports from Ray Train's controller, a process on the driver's node, to the driver."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-
-    def after_report(self, run_context: Any, metrics: list[dict], checkpoint: Any) -> None:
-        if "mistake" in (first := metrics[0]):
-            self._path.with_name(_MISTAKE).write_text(first["mistake"], "utf-8")
-        elif first:
-            ranks = [rank["metrics"] for rank in metrics]
-            report = Report(first["step"], first["progress"], ranks, checkpoint is not None)
-            with self._path.open("a") as journal:
-                journal.write(json.dumps(asdict(report)) + "\n")
-
-
-@contextmanager
-def _following(
-    journal: Path, title: str, observe: Callable[[Report], None] | None
-) -> Iterator[None]:
-    """Show and observe the reports that reach `journal` during the block."""
-    journal.parent.mkdir(parents=True, exist_ok=True)
-    journal.touch()
-    earlier = _reports(journal)
-    if saved := [report.step for report in earlier if report.saved]:
-        say(f"Resuming from step {saved[-1]}")
-    ended = threading.Event()
-
-    def follow() -> None:
-        seen, last, note = len(earlier), False, ""
-        with progress(title, 1.0) as bar:
-            while not last:
-                last = ended.wait(0.5)
-                for report in _reports(journal, seen):
-                    seen, note = seen + 1, headline(report.ranks[0]) or note
-                    bar.update(report.progress, note)
-                    if observe:
-                        observe(report)
-
-    with ThreadPoolExecutor(1) as thread:
-        follower = thread.submit(follow)
-        try:
-            yield
-        finally:
-            ended.set()
-        follower.result()
-
-
-def _reports(journal: Path, skip: int = 0) -> list[Report]:
-    whole_lines = journal.read_text().split("\n")[skip:-1]
-    return [Report(**json.loads(line)) for line in whole_lines]
+    work(config["job"])

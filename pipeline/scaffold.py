@@ -21,11 +21,18 @@ _IGNORED = ("/outputs/", "/.scnet/", "/data/", "/mlflow.db*", "/mlartifacts/")
 _DVC_IGNORED = ("/config.local", "/tmp", "/cache")
 
 
-def create_project(root: Path, preset: str, data: Path | None, pretrain: Path | None) -> None:
+def create_project(
+    root: Path,
+    preset: str,
+    data: Path | None,
+    pretrain: Path | None,
+    budget_ms: float | None = None,
+) -> None:
     """Nothing is written unless everything can be, and no file of the user's is replaced."""
     sources = _changes(root, data, pretrain)
     large = {key: path for key, path in sources.items() if _is_large(root / path)}
-    params = _params(preset, sources | {key: _preset_for(key) for key in large})
+    changes = sources | {key: _preset_for(key) for key in large} | {"latency_budget_ms": budget_ms}
+    params = _params(preset, changes)
     names = ("dvc.yaml", "params.yaml", "conf", "outputs", "reports", ".dvc", ".dvcignore", LINKS)
     if root.exists() and not root.is_dir():
         raise UserError(f"{root} is a file. Name a folder for the project.")
@@ -38,10 +45,10 @@ def create_project(root: Path, preset: str, data: Path | None, pretrain: Path | 
     for key, path in large.items():
         YAML().dump({"path": path}, root / _preset_for(key))
     (root / "dvc.yaml").write_text(_stages(watch=bool(large) or preset == "coco"), "utf-8")
-    link_code(root)
     with (root / ".gitignore").open("a") as ignored:
         ignored.write("\n".join(("", *_IGNORED, "")))
     _init_dvc(root)
+    settle(root)
 
 
 def _changes(root: Path, data: Path | None, pretrain: Path | None) -> dict[str, Any]:
@@ -90,11 +97,11 @@ def _dump(yaml: YAML, content: Any) -> str:
     return text.getvalue()
 
 
-def _params(preset: str, sources: dict[str, Any]) -> str:
-    """The template with the preset's values and the user's paths, and with its comments."""
+def _params(preset: str, given: dict[str, Any]) -> str:
+    """The template with the preset's values and the user's, and with its comments."""
     if preset not in PRESETS:
         raise UserError(f"There is no preset {preset!r}. {suggest(preset, PRESETS)}")
-    name = "own-data" if preset == "demo" and "data.source" in sources else preset
+    name = "own-data" if preset == "demo" and "data.source" in given else preset
     changes = {} if name == "demo" else dotted(read_yaml(TEMPLATE / f"conf/project/{name}.yaml"))
     yaml = YAML()
     yaml.width = 4096
@@ -102,7 +109,7 @@ def _params(preset: str, sources: dict[str, Any]) -> str:
         type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
     )
     params = yaml.load(TEMPLATE / "params.yaml")
-    for key, value in (changes | sources).items():
+    for key, value in (changes | given).items():
         *parents, last = key.split(".")
         section = params
         for parent in parents:
@@ -118,12 +125,18 @@ def _init_dvc(root: Path) -> None:
     """Give the project git if there is git, since `dvc exp run` needs it. `dvc repro` does not."""
     (root / ".dvc").mkdir()
     (root / ".dvc" / ".gitignore").write_text("\n".join((*_DVC_IGNORED, "")))
-    config = (TEMPLATE / ".dvc" / "config").read_text()
-    if shutil.which("git") is None:
-        config = config.replace("[core]\n", "[core]\n    no_scm = true\n")
-    elif not _is_versioned(root):
+    shutil.copyfile(TEMPLATE / ".dvc" / "config", root / ".dvc" / "config")
+    if shutil.which("git") and not _is_versioned(root):
         subprocess.run(["git", "init", "--quiet"], cwd=root, check=True, capture_output=True)
-    (root / ".dvc" / "config").write_text(config)
+
+
+def settle(root: Path) -> None:
+    """Fit a new or a cloned project to this machine."""
+    from pipeline.remote import use_git
+
+    link_code(root)
+    if shutil.which("git") and _is_versioned(root):
+        use_git(root)
 
 
 def _is_versioned(root: Path) -> bool:

@@ -4,24 +4,40 @@ import math
 import os
 import subprocess
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import mlflow
 from mlflow.entities import Metric, Param
 
-from pipeline import logs
+from pipeline import logs, outages
+from pipeline.addresses import tracking_server
+
+if TYPE_CHECKING:
+    from scnet.training.state import Record
+
+T = TypeVar("T")
 
 DATABASE = "mlflow.db"
 ARTIFACTS = "mlartifacts"
+
+_SWITCHES = {
+    # MLflow would block for four minutes on each request. `pipeline.outages` does the waiting.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+}
 
 
 def connect(root: Path) -> mlflow.MlflowClient:
     """Point MLflow at the SQLite file in `root`, unless `MLFLOW_TRACKING_URI` names a store."""
     logs.divert()
-    uri = os.environ.get("MLFLOW_TRACKING_URI")
+    for name, value in _SWITCHES.items():
+        os.environ.setdefault(name, value)
+    uri = tracking_server() or os.environ.get("MLFLOW_TRACKING_URI")
     mlflow.set_tracking_uri(uri or f"sqlite:///{root.resolve() / DATABASE}")
     if not uri:  # set_tracking_uri exports it, and it would then pass for the user's choice
         os.environ.pop("MLFLOW_TRACKING_URI", None)
@@ -29,62 +45,48 @@ def connect(root: Path) -> mlflow.MlflowClient:
 
 
 class Tracker:
-    """Writes the runs of one experiment. Only the driver has one, since SQLite takes one writer."""
+    """Writes the runs of one experiment. Only the driver has one, since SQLite takes one writer.
+
+    Starting a run and logging its history may be repeated after a failure, and add nothing twice.
+    """
 
     def __init__(self, root: Path, experiment: str, dataset_fingerprint: str) -> None:
-        self.client = connect(root)
-        self.experiment_id = self._experiment(root, experiment)
+        self.client, self._root, self._experiment = connect(root), root, experiment
         self._tags = {"scnet.dataset": dataset_fingerprint}
-        if commit := _git_commit(root):
+        if commit := git_commit(root):
             self._tags["mlflow.source.git.commit"] = commit
+        self._runs: dict[str, str] = {}
+        self._steps: dict[str, set[int]] = {}
 
-    def _experiment(self, root: Path, name: str) -> str:
-        if found := self.client.get_experiment_by_name(name):
+    @cached_property
+    def experiment_id(self) -> str:
+        if found := self.client.get_experiment_by_name(self._experiment):
             if found.lifecycle_stage == "deleted":
                 self.client.restore_experiment(found.experiment_id)
             return found.experiment_id
         served = self.client.tracking_uri.startswith(("http", "databricks"))
-        artifacts = None if served else (root.resolve() / ARTIFACTS).as_uri()
-        return self.client.create_experiment(name, artifacts)
+        artifacts = None if served else (self._root.resolve() / ARTIFACTS).as_uri()
+        return self.client.create_experiment(self._experiment, artifacts)
+
+    def insist(self, action: Callable[[], T]) -> T:
+        return outages.insist(action, tracking_server() or "MLflow")
 
     def start(
-        self,
-        name: str,
-        key: str,
-        params: Mapping[str, Any],
-        parent: str | None = None,
-        *,
-        extend: bool = False,
-    ) -> str:
-        """The id of a run for the work with this `key`, a digest.
-
-        Resumed work goes on in its earlier run. A finished run goes on only with `extend`.
-        """
-        query = f"tags.`scnet.key` = '{key}'"
-        if not extend:
-            query += " and attributes.status != 'FINISHED'"
-        for earlier in self.client.search_runs([self.experiment_id], query, max_results=1):
-            self.client.update_run(earlier.info.run_id, "RUNNING")
-            return earlier.info.run_id
-        tags = self._tags | {"scnet.key": key} | ({"mlflow.parentRunId": parent} if parent else {})
-        run_id = self.client.create_run(self.experiment_id, tags=tags, run_name=name).info.run_id
-        self.client.log_batch(run_id, params=[Param(k, str(v)) for k, v in params.items()])
-        return run_id
-
-    @contextmanager
-    def run(
         self, name: str, key: str, params: Mapping[str, Any], parent: str | None = None
-    ) -> Iterator[str]:
-        """`start`, and record how the block ended."""
-        run_id, status = self.start(name, key, params, parent), "FAILED"
-        try:
-            yield run_id
-            status = "FINISHED"
-        except KeyboardInterrupt:
-            status = "KILLED"
-            raise
-        finally:
-            self.end(run_id, status)
+    ) -> str:
+        """The id of the one run for the work with this `key`, a digest."""
+        if key not in self._runs:
+            query = f"tags.`scnet.key` = '{key}'"
+            if earlier := self.client.search_runs([self.experiment_id], query, max_results=1):
+                run = earlier[0]
+                self.client.update_run(run.info.run_id, "RUNNING")
+            else:
+                tags = {"scnet.key": key} | ({"mlflow.parentRunId": parent} if parent else {})
+                run = self.client.create_run(self.experiment_id, None, self._tags | tags, name)
+            new = [Param(k, str(v)) for k, v in params.items() if k not in run.data.params]
+            self.client.log_batch(run.info.run_id, params=new)
+            self._runs[key] = run.info.run_id
+        return self._runs[key]
 
     def end(self, run_id: str, status: str) -> None:
         self.client.set_terminated(run_id, status)
@@ -99,8 +101,22 @@ class Tracker:
         ]
         self.client.log_batch(run_id, metrics=points)
 
+    def log_history(self, run_id: str, history: Sequence["Record"]) -> None:
+        """Add the records whose steps the run does not have yet."""
+        known = self._steps.pop(run_id, None)  # after a failure, the server is asked again
+        if known is None:
+            known = {point.step for point in self.client.get_metric_history(run_id, "loss")}
+        for record in history:
+            if record.step not in known:
+                self.log(run_id, record.metrics, record.step)
+                known.add(record.step)
+        self._steps[run_id] = known
 
-def _git_commit(root: Path) -> str | None:
+
+def git_commit(root: Path) -> str | None:
+    """A submitted job has no repository, and is told the commit that it came from."""
+    if submitted := os.environ.get("SCNET_GIT_COMMIT"):
+        return submitted
     command = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]
     try:
         return subprocess.run(command, cwd=root, capture_output=True, text=True).stdout.strip()

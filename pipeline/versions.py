@@ -1,6 +1,5 @@
 """Registering detectors with MLflow, and moving the aliases."""
 
-import os
 import shutil
 import tempfile
 import warnings
@@ -132,7 +131,6 @@ class Versions:
 def save_servable(out: Path, deployed: Path, trained: Path) -> None:
     """Write an MLflow model that holds its own copy of `scnet`, and no pickle."""
     card = read_card(deployed)
-    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*An input example was not provided")
         folders = {DEPLOYED: deployed} | ({} if card.runtime == "torch" else {TRAINED: trained})

@@ -48,16 +48,16 @@ def progress(title: str, total: float | None, *, visible: bool = True) -> Iterat
 
 
 def _lines(title: str, total: float | None) -> Callable[[float, str], None]:
-    shown_at = time.monotonic()
+    shown_at, shown = time.monotonic(), 0.0
     first: tuple[float, float] | None = None  # resumed work does not start from zero
 
     def show(completed: float, note: str) -> None:
-        nonlocal shown_at, first
+        nonlocal shown_at, shown, first
         now = time.monotonic()
         first = first or (now, completed)
-        if now - shown_at < LINE_SECONDS or completed <= first[1]:
+        if now - shown_at < LINE_SECONDS or completed <= max(first[1], shown):
             return
-        shown_at = now
+        shown_at, shown = now, completed
         state = f"{completed:.0f}"
         if total:
             left = max(total - completed, 0) * (now - first[0]) / (completed - first[1])

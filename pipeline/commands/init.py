@@ -20,20 +20,27 @@ def init(
     pretrain: Annotated[
         Path | None, Option(help="Class folders to pretrain the backbone on.")
     ] = None,
+    latency_budget_ms: Annotated[
+        float | None, Option(min=0.001, help="The slowest that a model may be, for one image.")
+    ] = None,
 ) -> None:
     """Make a project that `dvc repro` runs: dvc.yaml, params.yaml and conf/.
 
     In an existing project it only renews the links to the installed code, as a clone needs.
 
-    Example: scnet init cells --data data/cells
+    Example: scnet init cells --data data/cells --latency-budget-ms 2
     """
-    from pipeline.installed import LINKS, link_code
-    from pipeline.scaffold import create_project
+    from pipeline.installed import LINKS
+    from pipeline.scaffold import create_project, settle
 
-    if (folder / LINKS).is_dir() and (data, preset, pretrain) == (None, "demo", None):
-        link_code(folder)
+    if (
+        (folder / LINKS).is_dir()
+        and preset == "demo"
+        and not (data or pretrain or latency_budget_ms)
+    ):
+        settle(folder)
         say(f"{folder} is a project already. Renewed its links to the installed code.")
         return
-    create_project(folder, preset, data, pretrain)
+    create_project(folder, preset, data, pretrain, latency_budget_ms)
     say(f"Made a project in {folder}. Its settings are in params.yaml. To run it:")
     say(f"  cd {shlex.quote(str(folder))} && dvc repro")

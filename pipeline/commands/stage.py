@@ -1,5 +1,6 @@
 """`scnet stage`"""
 
+from contextlib import ExitStack
 from importlib import import_module
 from typing import Annotated
 
@@ -11,6 +12,7 @@ STAGES = (
     "watch", "prepare", "prepare_pretrain", "pretrain", "train", "search", "finalists", "release",
     "report",
 )  # fmt: skip
+_LOCAL = ("release", "report")  # they need no worker
 
 
 def stage(name: Annotated[str, Argument(help=f"One of: {', '.join(STAGES)}.")]) -> None:
@@ -18,7 +20,8 @@ def stage(name: Annotated[str, Argument(help=f"One of: {', '.join(STAGES)}.")]) 
 
     Example: scnet stage prepare
     """
-    from pipeline import logs
+    from pipeline import checks, logs
+    from pipeline.cluster import connected, is_private
     from pipeline.plan import make_plan
     from pipeline.project import Project
 
@@ -30,6 +33,17 @@ def stage(name: Annotated[str, Argument(help=f"One of: {', '.join(STAGES)}.")]) 
         if not needed.exists():
             raise UserError(f"{name} needs {needed}. `dvc repro {name}` makes that first.")
     logs.log_to(project.log)
+    checks.check_tracking(project)
+    checks.check_storage(project)
+    if project.shared:
+        from pipeline.remote import link_remote
+
+        link_remote(project)
     module = import_module(f"pipeline.stages.{name}")
     logs.divert()
-    module.run(project)
+    with ExitStack() as connection:
+        if not is_private() and name not in _LOCAL:
+            connection.enter_context(connected())
+            checks.check_cluster(project)
+        module.run(project)
+    checks.note_tracking(project)

@@ -45,9 +45,12 @@ def table(
         raise UserError(f"{source} holds class folders, and a table needs boxes.")
     logs.log_to(root / ".scnet" / "scnet.log")
 
+    from pipeline.params import Cluster, Release, Timing
     from pipeline.search.run import run_table
     from pipeline.search.study import Setting
+    from pipeline.store import Storage
 
-    setting = Setting(root, root / ".scnet" / "state", "tables", dataset.path.resolve(), runtime)
+    storage, data = Storage.at(root / ".scnet" / "state"), dataset.path.resolve()
+    setting = Setting(root, storage, "tables", data, Release(runtime), Timing(), Cluster())
     run_table(rows, setting, root / preset)
     say(f"Wrote table.md, table.json and the models to {out / preset}")

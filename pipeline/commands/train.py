@@ -66,14 +66,12 @@ def _network(model: str | None, parent: Path | None) -> "Layers":
     from pipeline.layers import Layers
     from pipeline.params import Model
     from pipeline.presets import dotted
-    from scnet.model.card import read_card
+    from scnet.model.card import read_trained_card
 
     layers = Layers(model or Model.name)
     if parent is None:
         return layers
-    card = read_card(parent)
-    if card.runtime != "torch":
-        raise UserError(f"{parent} is an export. --from needs the trained model's folder.")
+    card = read_trained_card(parent)
     return layers if model else layers.then(dotted({"model": asdict(card.spec)}), "--from")
 
 
@@ -82,19 +80,35 @@ def _train(run: "Run", out: Path, workers: int) -> dict[str, Any]:
     states = out.with_name(f".{out.name}.resume")
     try:
         if workers > 1:
-            from pipeline import logs
-            from pipeline.params import Cluster
-            from pipeline.ray_train import train_on_ray
+            metrics = _train_on_ray(run, out, states, workers)
+        else:
+            from scnet.training import run as loop
 
-            logs.log_to(logs.user_log())
-            return train_on_ray(run, out, states / "ray", Cluster(workers))
-
-        from scnet.training import run as loop
-
-        metrics = loop.train(run, out, states / run.fingerprint)
+            metrics = loop.train(run, out, states / run.fingerprint)
         shutil.rmtree(states / run.fingerprint, ignore_errors=True)
         return metrics
     finally:
-        for folder in (states / "ray", states):
-            with contextlib.suppress(OSError):  # it stays if it holds an unfinished run
-                folder.rmdir()
+        with contextlib.suppress(OSError):  # it stays if it holds an unfinished run
+            states.rmdir()
+
+
+def _train_on_ray(run: "Run", out: Path, states: Path, workers: int) -> dict[str, Any]:
+    from pipeline import logs
+    from pipeline.checks import all_nodes_share
+    from pipeline.cluster import connected, is_private
+    from pipeline.job import Job
+    from pipeline.params import Cluster
+    from pipeline.ray_train import train_on_ray
+    from pipeline.store import Storage
+
+    logs.log_to(logs.user_log())
+    job = Job.of(run, run.fingerprint, Storage.at(states))
+    with connected():
+        if not is_private() and not all_nodes_share(states, run.dataset, run.start or run.dataset):
+            raise UserError(
+                f"Every node needs {run.dataset} and {out.parent} at those paths. Without a "
+                "shared disk, use a project with cluster.storage."
+            )
+        metrics = train_on_ray(job, Cluster(workers))
+    job.fetch_model(out)
+    return metrics

@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
+from pipeline.job import Job
 from pipeline.params import Params
-from pipeline.search.job import Job
 from pipeline.search.sampler import propose
 from pipeline.search.selection import halfway_floor
 from pipeline.search.space import Space
@@ -32,23 +32,27 @@ def run_search(space: Space, setting: Setting, base: Path, params: Params, out: 
     study = Study(setting, f"search {params.search.preset}", identity, described)
 
     def next_round(slots: int) -> list[tuple[Trial, Job]]:
-        jobs: list[tuple[Trial, Job]] = []
-        while len(jobs) < slots and _spent(study, params, len(jobs)) < 1:
+        """Trials that an interruption left waiting come first."""
+        while (count := len(_waiting(study))) < slots and _spent(study, params, count) < 1:
             if (settings := propose(space, study.trials)) is None:
                 break
             trial = Trial(_free_name(study), settings, space.values(settings))
-            layers = space.layers(settings)
-            study.admit(trial, layers, limit)
-            if trial.status == "waiting":
-                floor = halfway_floor(study.trials, trial.point[0])
-                jobs.append((trial, study.job(trial, layers, base, floor)))
-        return jobs
+            study.admit(trial, space.layers(settings), limit)
+        return [(trial, job_of(trial)) for trial in _waiting(study)]
 
-    if _spent(study, params) < 1:
+    def job_of(trial: Trial) -> Job:
+        floor = halfway_floor(study.trials, trial.point[0])
+        return study.job(trial, space.layers(trial.settings), base, floor)
+
+    if _waiting(study) or _spent(study, params) < 1:
         with progress("Searching", 1.0) as bar:
             run_rounds(study, next_round, lambda done: bar.update(_spent(study, params, done)))
     _check_results(study, limit)
     study.publish(out, {})
+
+
+def _waiting(study: Study) -> list[Trial]:
+    return [trial for trial in study.trials if trial.status == "waiting"]
 
 
 def _spent(study: Study, params: Params, running: float = 0) -> float:
@@ -79,9 +83,8 @@ def _check_results(study: Study, limit: float | None) -> None:
         )
     elif "failed" in statuses and "complete" not in statuses:
         error = next(trial.error for trial in study.trials if trial.error)
-        study.trials.clear()  # the cause lies outside the trials, so a rerun should try them again
-        study.save()
-        study.tracker.end(study.run_id, "FAILED")
+        study.abandon()
+        study.forget()  # the cause lies outside the trials, so a rerun should try them again
         raise UserError(f"Every trial failed. The first: {error}")
 
 
@@ -96,20 +99,21 @@ def run_table(table: Table, setting: Setting, out: Path) -> None:
         return sorted(wanted - {trial.name for trial in study.trials if trial.status != "waiting"})
 
     def next_round(slots: int) -> list[tuple[Trial, Job]]:
-        jobs = []
+        jobs: list[tuple[Trial, Job]] = []
         for name, row, layers in table.runs():
-            if name in missing():
+            if name in missing() and len(jobs) < slots:
                 trial = Trial(name, row.settings | {"seed": layers.recipe.seed})
                 study.admit(trial, layers)
                 if trial.status == "waiting":
                     jobs.append((trial, study.job(trial, layers, start=None)))
+                    jobs[-1][1].reopen()
         return jobs
 
     if missing():
         with progress(table.title, len(wanted)) as bar:
             run_rounds(study, next_round, lambda n: bar.update(len(wanted) - len(missing()) + n))
     if failed := [trial for trial in study.trials if trial.status == "failed"]:
-        study.tracker.end(study.run_id, "FAILED")
+        study.abandon()
         raise UserError(
             f"{failed[0].name} failed: {failed[0].error}. The finished runs are kept for a rerun."
         )

@@ -1,27 +1,31 @@
-"""A study: its trials, their timing, and their records on disk and in MLflow."""
+"""A study: its trials, their timing, and their records in the storage."""
 
 import logging
-import shutil
+import threading
 import time
+import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from pipeline.installed import training_code
-from pipeline.layers import Layers
-from pipeline.params import Runtime
-from pipeline.search.job import Job
-from pipeline.search.trials import Trial, read_trials, write_trials
+from pipeline.job import Job
+from pipeline.layers import Layers, listed
+from pipeline.outages import attempt
+from pipeline.params import Cluster, Release, Timing
+from pipeline.search.mirror import Mirror
+from pipeline.search.trials import Trial, write_trials
+from pipeline.store import Storage, Store
+from pipeline.timing import time_untrained
 from pipeline.tracking import Tracker
 from scnet.data.shards import Dataset
-from scnet.files import check_format, digest, read_json, staged_folder, write_json
-from scnet.inference.latency import Latency, time_spec
+from scnet.files import check_format, digest, staged_folder, write_json
 from scnet.progress import say
+from scnet.settings import parse
 from scnet.training.run import Run
 
 FORMAT_VERSION = 1
-_RUN_STATUS = {"complete": "FINISHED", "failed": "FAILED"}  # any other trial was cut short
 
 
 @dataclass(frozen=True)
@@ -29,33 +33,37 @@ class Setting:
     """Where a study takes place."""
 
     root: Path  # holds MLflow's file
-    state: Path
+    storage: Storage
     experiment: str
     dataset: Path
-    runtime: Runtime  # the one that candidates are timed in
+    release: Release  # the form that candidates are timed in
+    timing: Timing
+    cluster: Cluster
 
 
 class Study:
-    """Opens the earlier study of the same `identity`, data, runtime and code, if there is one."""
+    """Opens the earlier study of the same `identity`, data, timing and code, if there is one."""
 
     def __init__(
         self, setting: Setting, title: str, identity: object, params: Mapping[str, Any]
     ) -> None:
-        self._setting, self._dataset = setting, Dataset(setting.dataset)
-        self._key = digest(identity, self._dataset.fingerprint, setting.runtime, training_code())
-        self._folder = setting.state / "studies" / self._key
-        self._latencies: dict[object, Latency] = {}
-        self.tracker = Tracker(setting.root, setting.experiment, self._dataset.fingerprint)
-        path, params = self._folder / "study.json", {**params, "runtime": setting.runtime}
-        self.run_id = self.tracker.start(title, self._key, params, extend=path.exists())
+        self.setting, self._dataset = setting, Dataset(setting.dataset)
+        timed = asdict(setting.release), asdict(setting.timing)
+        key = digest(identity, self._dataset.fingerprint, timed, training_code())
+        self._name = f"studies/{key}"
+        self._file = setting.storage.state / self._name / "study.json"
         self.trials: list[Trial] = []
-        self._began = time.monotonic()
-        if path.exists():
-            earlier = read_json(path)
-            check_format(earlier.get("format_version"), FORMAT_VERSION, path)
-            self.trials = read_trials(self._folder)
-            self._began -= earlier["seconds"]
+        self._identity, self._began = uuid.uuid4().hex, time.monotonic()
+        self._quiet = threading.Lock()  # held to time a candidate, and to talk to MLflow
+        if earlier := self._file.read_json():
+            check_format(earlier.get("format_version"), FORMAT_VERSION, Path(self._file.url))
+            self.trials = [parse(Trial, values, self._file.url) for values in earlier["trials"]]
+            self._identity, self._began = earlier["identity"], self._began - earlier["seconds"]
             say(f"Continuing a study of {len(self.trials)} trials")
+        tracker = Tracker(setting.root, setting.experiment, self._dataset.fingerprint)
+        params = {**params, "runtime": setting.release.format}
+        self.mirror = Mirror(tracker, title, self._identity, params)
+        self.save()
 
     @property
     def minutes(self) -> float:
@@ -64,73 +72,88 @@ class Study:
 
     def admit(self, trial: Trial, layers: Layers, budget_ms: float | None = None) -> None:
         """Record and time a candidate. It is left waiting only if it should be trained."""
-        self.trials.append(trial)
-        key = digest(self.run_id, trial.name, trial.settings)
-        trial.run_id = self.tracker.start(trial.name, key, layers.values(), self.run_id)
+        trial.params = {key: listed(value) for key, value in layers.values().items()}
         try:
-            latency = self._time(layers)
-        except Exception as error:  # a network that the runtime cannot take is one failed trial
+            self._time(trial, layers)
+        except RuntimeError as error:  # a network that the runtime cannot take is one failed trial
             logging.getLogger("optuna").exception("Timing %s failed", trial.name)
-            self.finish(trial, {"status": "failed", "error": f"{type(error).__name__}: {error}"})
-            return
-        trial.latency_ms = latency.median_ms
-        trial.runtime, trial.hardware = latency.runtime, latency.hardware
-        self.tracker.log(trial.run_id, {"latency_ms": trial.latency_ms})
-        if budget_ms is not None and trial.latency_ms > budget_ms:
-            self.finish(trial, {"status": "over budget"})
+            trial.status, trial.error = "failed", f"{type(error).__name__}: {error}"
+        if budget_ms is not None and (trial.latency_ms or 0) > budget_ms:
+            trial.status = "over budget"
+        self.trials.append(trial)
+        self.save()
+        if trial.status != "waiting":
+            say(_describe(trial))
 
-    def _time(self, layers: Layers) -> Latency:
+    def _time(self, trial: Trial, layers: Layers) -> None:
+        """Trials that deploy as one network share a timing, so noise cannot set them apart."""
         assert layers.recipe.size
-        network = (layers.spec, layers.recipe.size)
-        if network not in self._latencies:
-            self._latencies[network] = time_spec(
-                layers.spec, len(self._dataset.classes), network[1], self._setting.runtime
+        trial.network = digest(asdict(layers.spec.deployed()), layers.recipe.size)
+        for other in self.trials:
+            if other.network == trial.network and other.latency_ms:
+                trial.latency_ms, trial.runtime = other.latency_ms, other.runtime
+                trial.hardware = other.hardware
+                return
+        classes, setting = len(self._dataset.classes), self.setting
+        with self._quiet:
+            latency = time_untrained(
+                layers.spec, classes, layers.recipe.size, setting.release, setting.timing
             )
-        return self._latencies[network]
+        trial.latency_ms, trial.runtime = latency.median_ms, latency.runtime
+        trial.hardware = latency.hardware
 
     def job(self, trial: Trial, layers: Layers, start: Path | None, floor: float = 0.0) -> Job:
-        run = Run(self._setting.dataset, layers.spec, layers.recipe, start)
-        return Job(run, self._model(trial), self._folder / "checkpoints" / run.fingerprint, floor)
+        run = Run(self.setting.dataset, layers.spec, layers.recipe, start)
+        return Job.of(run, f"{self._name}/{trial.name}", self.setting.storage, floor)
 
     def finish(self, trial: Trial, outcome: Mapping[str, Any]) -> None:
         """Record how a trial ended. `outcome` holds fields of `Trial`."""
-        assert trial.run_id
         vars(trial).update(outcome)
         self.save()
-        for tag in ("status", "runtime", "hardware", "error"):
-            if value := getattr(trial, tag):
-                self.tracker.client.set_tag(trial.run_id, f"scnet.{tag}", value[:1000])
-        self.tracker.end(trial.run_id, _RUN_STATUS.get(trial.status, "KILLED"))
         say(_describe(trial))
 
-    def save(self, folder: Path | None = None) -> None:
-        folder = folder or self._folder
-        write_trials(folder, [trial for trial in self.trials if trial.status != "waiting"])
-        summary = {
-            "format_version": FORMAT_VERSION,
-            "run_id": self.run_id,
-            "runtime": self._setting.runtime,
-            "hardware": next((trial.hardware for trial in self.trials if trial.hardware), None),
-            "seconds": round(self.minutes * 60, 1),
-        }
-        write_json(folder / "study.json", summary)
+    def save(self) -> None:
+        trials = [asdict(trial) for trial in self.trials]
+        self._file.write_json(self._summary() | {"identity": self._identity, "trials": trials})
+
+    def sync(self) -> None:
+        """Bring MLflow up to date, if it answers."""
+        with self._quiet:
+            attempt(lambda: self.mirror.update(list(self.trials), self._home))
+
+    def abandon(self) -> None:
+        self.sync()
+        attempt(lambda: self.mirror.close("FAILED"))
+
+    def forget(self) -> None:
+        (self.setting.storage.state / self._name).remove()
 
     def publish(self, out: Path, files: Mapping[str, str]) -> None:
         """Write the trials, the complete ones' models and `files` to `out`, and close the run."""
+        insist = self.mirror.tracker.insist
+        run_id = insist(lambda: self.mirror.update(self.trials, self._home))
+        self.save()
         with staged_folder(out, "study.json") as folder:
-            self.save(folder)
+            write_trials(folder, [trial for trial in self.trials if trial.status != "waiting"])
+            write_json(folder / "study.json", self._summary() | {"run_id": run_id})
             (folder / "models").mkdir()
             for trial in self.trials:
                 if trial.status == "complete":
-                    shutil.copytree(self._model(trial), folder / "models" / trial.name)
+                    (self._home(trial) / "model").fetch(folder / "models" / trial.name)
             for name, text in files.items():
                 (folder / name).write_text(text, "utf-8")
-        for name in ("trials.json", *files):
-            self.tracker.client.log_artifact(self.run_id, str(out / name))
-        self.tracker.end(self.run_id, "FINISHED")
+        insist(lambda: self.mirror.close("FINISHED", [out / n for n in ("trials.json", *files)]))
 
-    def _model(self, trial: Trial) -> Path:
-        return self._folder / "models" / trial.name
+    def _home(self, trial: Trial) -> Store:
+        return self.setting.storage.state / self._name / trial.name
+
+    def _summary(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "runtime": self.setting.release.format,
+            "hardware": next((trial.hardware for trial in self.trials if trial.hardware), None),
+            "seconds": round(self.minutes * 60, 1),
+        }
 
 
 def _describe(trial: Trial) -> str:

@@ -23,6 +23,8 @@ class Trial:
     metrics: dict[str, float] = field(default_factory=dict)
     error: str | None = None
     run_id: str | None = None
+    params: dict[str, Any] = field(default_factory=dict)  # every setting, searched or not
+    network: str = ""  # equal for trials that differ in their training only
 
     @property
     def point(self) -> tuple[float, float]:

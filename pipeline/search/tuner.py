@@ -7,13 +7,17 @@ import contextlib
 import io
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ray import tune
 from ray.tune.search import Searcher
 
-from pipeline.cluster import connected, nodes, trial_share
-from pipeline.search.job import Job, run_job
+from pipeline.cluster import Share, connected, is_private, nodes, trial_share
+from pipeline.job import Job, work
+from pipeline.polling import polling
+from pipeline.ray_train import fit
 from pipeline.search.study import Study
 from pipeline.search.trials import Trial
 
@@ -23,66 +27,76 @@ NextRound = Callable[[int], list[tuple[Trial, Job]]]
 
 def run_rounds(study: Study, next_round: NextRound, show: Callable[[float], None]) -> None:
     """`show` is told how much of the running trials' work is done, in trials."""
+    cluster = study.setting.cluster
+
+    def slots() -> int:
+        return max(trial_share(nodes(), 1).count // cluster.trial_workers, 1)  # nodes come and go
+
     with connected(), tempfile.TemporaryDirectory() as scratch:
-        share = trial_share(nodes())
+        share = replace(trial_share(nodes(), cluster.trial_workers), count=cluster.trial_workers)
+        rounds = _Rounds(study, lambda: next_round(slots()))
+        # A trial of several workers only starts them, and they reserve their own resources.
+        resources = {"cpu": share.cpus, "gpu": share.gpus} if share.count == 1 else {"memory": 1.0}
+        trainable = partial(_run, share=share, restarts=cluster.restarts, private=is_private())
         tuner = tune.Tuner(
-            tune.with_resources(_trainable, {"cpu": share.cpus, "gpu": share.gpus}),
+            tune.with_resources(trainable, resources),
             tune_config=tune.TuneConfig(
-                search_alg=_Rounds(study, lambda: next_round(share.count), show),
+                search_alg=rounds,
                 num_samples=-1,
                 reuse_actors=True,
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
-            run_config=tune.RunConfig(name="search", storage_path=scratch, verbose=0),
+            run_config=tune.RunConfig(
+                name="search",
+                storage_path=scratch,
+                verbose=0,
+                failure_config=tune.FailureConfig(max_failures=cluster.restarts),
+            ),
         )
-        with contextlib.redirect_stdout(io.StringIO()):  # its banner and blank lines
+
+        def look() -> None:
+            show(sum(job.progress().fraction for _, job in list(rounds.running.values())))
+            study.sync()
+
+        with polling(look), contextlib.redirect_stdout(io.StringIO()):  # its banner and blank lines
             tuner.fit()
 
 
-def _trainable(config: dict[str, Any]) -> None:
-    # In a list, since Tune flattens nested mappings.
-    run_job(config["job"], lambda message: tune.report({"message": [message]}))
+def _run(config: dict[str, Any], share: Share, restarts: int, private: bool) -> None:
+    run_trial(config["job"], share, restarts, private=private)
+
+
+def run_trial(job: Job, share: Share, restarts: int, *, private: bool) -> None:
+    try:
+        if share.count == 1:
+            work(job)
+        else:
+            fit(job, share, restarts, private=private)
+    except Exception as error:  # whatever one trial meets, the search goes on
+        job.conclude({"status": "failed", "error": f"{type(error).__name__}: {error}"})
 
 
 class _Rounds(Searcher):
-    def __init__(
-        self,
-        study: Study,
-        next_round: Callable[[], list[tuple[Trial, Job]]],
-        show: Callable[[float], None],
-    ) -> None:
+    def __init__(self, study: Study, next_round: Callable[[], list[tuple[Trial, Job]]]) -> None:
         super().__init__()
-        self._study, self._next_round, self._show = study, next_round, show
+        self._study, self._next_round = study, next_round
         self._queue: list[tuple[Trial, Job]] = []
-        self._running: dict[str, Trial] = {}
-        self._progress: dict[str, float] = {}
+        self.running: dict[str, tuple[Trial, Job]] = {}
 
     def suggest(self, trial_id: str) -> Any:
         if not self._queue:
-            if self._running:
+            if self.running:
                 return None
             self._queue = self._next_round()
         if not self._queue:
             return Searcher.FINISHED
-        self._running[trial_id], job = self._queue.pop(0)
-        return {"job": job}
-
-    def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
-        trial, (message,) = self._running[trial_id], result["message"]
-        assert trial.run_id
-        if "outcome" not in message:
-            self._study.tracker.log(trial.run_id, message["metrics"], message["step"])
-            self._progress[trial_id] = message["progress"]
-        elif trial.status == "waiting":
-            self._progress.pop(trial_id, None)
-            self._study.finish(trial, message["outcome"])
-        self._show(sum(self._progress.values()))
+        self.running[trial_id] = self._queue.pop(0)
+        return {"job": self.running[trial_id][1]}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        trial = self._running.pop(trial_id)
-        self._progress.pop(trial_id, None)
-        if trial.status == "waiting":
-            self._study.finish(trial, {"status": "failed", "error": "its worker was lost"})
+        trial, job = self.running.pop(trial_id)
+        lost = {"status": "failed", "error": "its worker was lost too often"}
+        self._study.finish(trial, job.outcome() or lost)
 
     def save(self, checkpoint_path: str) -> None:
         """Nothing to save: the study keeps its own records."""

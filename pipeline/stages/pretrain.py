@@ -12,8 +12,8 @@ def run(project: Project) -> None:
         write_json(project.backbone / "off.json", {"pretraining": False})
         say("Pretraining is off, so the detector starts from scratch.")
         return
-    from pipeline.tracked import train_tracked  # takes seconds to import
+    from pipeline.tracked import train_stage  # takes seconds to import
 
     dataset = project.pretrain_dataset
-    train_tracked(project, "pretrain", plan.pretrain, dataset, None, project.backbone)
+    train_stage(project, "pretrain", plan.pretrain, dataset, None, project.backbone)
     say(f"Wrote the backbone to {project.backbone}")

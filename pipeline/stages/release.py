@@ -22,10 +22,15 @@ from scnet.progress import progress, say
 
 
 def run(project: Project) -> None:
-    params, dataset = project.params, Dataset(project.dataset)
+    dataset = Dataset(project.dataset)
+    tracker = Tracker(project.root, project.params.name, dataset.fingerprint)
+    tracker.insist(lambda: _release(project, dataset, tracker))
+
+
+def _release(project: Project, dataset: Dataset, tracker: Tracker) -> None:
+    """It may be repeated, since a model that is registered already is found again."""
     finalists = read_json(project.finalists / "finalists.json")
-    tracker = Tracker(project.root, params.name, dataset.fingerprint)
-    versions = Versions(tracker.client, params.name, dataset.fingerprint)
+    versions = Versions(tracker.client, project.params.name, dataset.fingerprint)
     check_replaceable(project.released, RECORD)
     shutil.rmtree(project.released, ignore_errors=True)
 
@@ -35,7 +40,8 @@ def run(project: Project) -> None:
             for line in finalists:
                 candidates[line["name"]] = prepare_candidate(project, line, versions, folder)
                 bar.advance()
-        record = _choose(project, time_candidates(list(candidates.values())))
+        points = time_candidates(list(candidates.values()), project.params.timing)
+        record = _choose(project, points)
         for point in record["dominated"]:
             shutil.rmtree(folder / point["name"])
         for point in record["frontier"]:

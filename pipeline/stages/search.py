@@ -12,10 +12,12 @@ def run(project: Project) -> None:
     params, search = project.params, make_plan(project).search
     setting = Setting(
         root=project.root,
-        state=project.state,
+        storage=project.storage,
         experiment=params.name,
         dataset=project.dataset,
-        runtime=params.release.format,
+        release=params.release,
+        timing=params.timing,
+        cluster=params.cluster,
     )
     if isinstance(search, Table):
         run_table(search, setting, project.search)

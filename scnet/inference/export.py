@@ -17,7 +17,14 @@ from scnet.inference.detector import load
 from scnet.inference.letterbox import fitted, letterbox, resize, size_of
 from scnet.inference.onnx_graph import add_selection, trace
 from scnet.inference.torch_runtime import TorchRuntime
-from scnet.model.card import CARD, ModelCard, check_model_out, read_card, write_card
+from scnet.model.card import (
+    CARD,
+    ModelCard,
+    check_model_out,
+    read_card,
+    read_trained_card,
+    write_card,
+)
 from scnet.model.weights import load_network
 from scnet.progress import say
 
@@ -67,8 +74,7 @@ def export(
 
 def check_export(model: Path, out: Path) -> None:
     """Refuses a `model` that is exported already, or an `out` with anything but an export in it."""
-    if read_card(model).runtime != "torch":
-        raise UserError(f"{model} is exported already. Export from the trained model's folder.")
+    read_trained_card(model)
     check_model_out(out, exported=True)
 
 

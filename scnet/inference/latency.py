@@ -1,23 +1,24 @@
 """The time from a decoded image to its final boxes, at batch 1."""
 
-import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import cycle
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from scnet.inference.agreement import generated_image
-from scnet.inference.detector import Detector, load
+from scnet.inference.detector import Detector
 from scnet.model.card import ModelCard
 from scnet.model.spec import ModelSpec
 
 DEFAULT_IMAGE = (640, 480)
 _WARM_UP = 3
 _FEWEST_RUNS = 10
+_TURN = 0.1  # seconds
+
+_Clocks = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True)
@@ -38,14 +39,29 @@ def measure(
     detector: Detector, images: Sequence[np.ndarray] | None = None, seconds: float = 1.0
 ) -> Latency:
     """Times `detector` at its own threshold on RGB `images` in turn, or on a generated one."""
+    return measure_in_turns([detector], images, seconds)[0]
+
+
+def measure_in_turns(
+    detectors: Sequence[Detector], images: Sequence[np.ndarray] | None = None, seconds: float = 1.0
+) -> list[Latency]:
+    """`seconds` for each, in short turns, so that a busy moment of the machine falls on all."""
     images = images or [generated_image(DEFAULT_IMAGE)]
-    for image in [*images, *[images[0]] * _WARM_UP]:  # each shape compiles on first use
-        detector(image)
-    runs, deadline = [], time.perf_counter() + seconds
-    for image in cycle(images):
-        runs.append(_time_steps(detector, image))
-        if len(runs) >= max(_FEWEST_RUNS, len(images)) and time.perf_counter() > deadline:
-            break
+    for detector in detectors:
+        for image in [*images, *[images[0]] * _WARM_UP]:  # each shape compiles on first use
+            detector(image)
+    runs: list[list[_Clocks]] = [[] for _ in detectors]
+    deadline = time.perf_counter() + seconds * len(detectors)
+    fewest = max(_FEWEST_RUNS, len(images))
+    while time.perf_counter() < deadline or min(map(len, runs)) < fewest:
+        for detector, own in zip(detectors, runs, strict=True):
+            turn_ends = time.perf_counter() + min(_TURN, seconds)
+            while not own or own[-1][-1] < turn_ends:
+                own.append(_time_steps(detector, images[len(own) % len(images)]))
+    return [_summary(detector, own) for detector, own in zip(detectors, runs, strict=True)]
+
+
+def _summary(detector: Detector, runs: Sequence[_Clocks]) -> Latency:
     steps = np.diff(runs) * 1000
     whole = steps.sum(axis=1)
     prepare, network, post = np.median(steps, axis=0).tolist()
@@ -61,7 +77,7 @@ def measure(
     )
 
 
-def _time_steps(detector: Detector, image: np.ndarray) -> tuple[float, float, float, float]:
+def _time_steps(detector: Detector, image: np.ndarray) -> _Clocks:
     """The clock before, between and after the three steps."""
     runtime, clock = detector.runtime, time.perf_counter
     started = clock()
@@ -75,15 +91,16 @@ def _time_steps(detector: Detector, image: np.ndarray) -> tuple[float, float, fl
     return started, prepared, proposed, clock()
 
 
-def time_spec(
+def write_untrained(
+    folder: Path,
     spec: ModelSpec,
     num_classes: int,
     size: int,
     runtime: Literal["torch", "onnx", "openvino"],
-    images: Sequence[np.ndarray] | None = None,
-    seconds: float = 0.5,
-) -> Latency:
-    """The latency of an untrained network in `runtime`, with no boxes to suppress."""
+    *,
+    int8: bool = False,
+) -> None:
+    """A model to time before it is trained. It finds no boxes."""
     import torch
 
     from scnet.inference.export import write_export
@@ -94,9 +111,8 @@ def time_spec(
         network = SCNet(spec, num_classes)
     numbers = tuple(range(num_classes))
     card = ModelCard(spec, tuple(map(str, numbers)), numbers, size, threshold=1.0)
-    with tempfile.TemporaryDirectory(prefix="scnet-") as name:
-        if runtime == "torch":
-            save_model(Path(name), network, card)
-        else:
-            write_export(network, card, Path(name), runtime)
-        return measure(load(name), images, seconds)
+    if runtime == "torch":
+        save_model(folder, network, card)
+    else:
+        calibration = [generated_image(DEFAULT_IMAGE)] if int8 else []
+        write_export(network, card, folder, runtime, calibration)

@@ -43,6 +43,14 @@ def check_model_out(out: Path, *, exported: bool) -> None:
         raise UserError(f"{out} holds {holds}. Name another folder.")
 
 
+def read_trained_card(folder: Path) -> ModelCard:
+    """The card of a folder that holds PyTorch's weights."""
+    card = read_card(folder)
+    if card.runtime != "torch":
+        raise UserError(f"{folder} is exported already. This needs the trained model's folder.")
+    return card
+
+
 def read_card(folder: Path) -> ModelCard:
     path = folder / CARD
     if not path.is_file():

@@ -72,6 +72,10 @@ class ModelSpec:
         if self.stem == "patch" and self.blocks[0]:
             raise UserError("A patch stem has no map of stride 2, so model.blocks.0 must be [].")
 
+    def deployed(self) -> "ModelSpec":
+        """Equal for networks that are the same once their norms are folded."""
+        return replace(self, norm="batch")
+
     def scaled(self, widths: tuple[int, ...]) -> list[int]:
         """Channel counts after the `width` multiplier."""
         return [round_channels(width * self.width) for width in widths]

@@ -6,7 +6,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
 from scnet.errors import UserError
-from scnet.model.card import WEIGHTS, ModelCard, read_card, write_card
+from scnet.model.card import WEIGHTS, ModelCard, read_trained_card, write_card
 from scnet.model.network import Classifier, Network, SCNet
 
 
@@ -24,9 +24,7 @@ def new_network(card: ModelCard) -> Network:
 
 def load_any(folder: Path) -> tuple[Network, ModelCard]:
     """A trained detector or a pretrained backbone, in eval mode."""
-    card = read_card(folder)
-    if card.runtime != "torch":
-        raise UserError(f"{folder} is an exported model. This needs the trained model's folder.")
+    card = read_trained_card(folder)
     network = new_network(card)
     try:
         network.load_state_dict(load_file(folder / WEIGHTS))

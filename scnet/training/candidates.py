@@ -4,7 +4,7 @@ N images, A cells an image, C classes, K objects in the batch, W candidate cells
 Shapes depend only on K, and masks stand in for selection, so a GPU is never waited for.
 """
 
-from functools import lru_cache
+from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -43,7 +43,7 @@ class Window(NamedTuple):
     middle: Tensor  # (W,) true for the cell that holds the centre
 
 
-@lru_cache(maxsize=64)
+@cache  # never freed, since a CUDA graph may read it
 def _layout(side: int, reach: int, device: torch.device) -> tuple[Tensor, Tensor]:
     """Each level's stride, cells a row and first index (3, 3), and a window's steps (W, 2)."""
     counts = [(side // stride) ** 2 for stride in STRIDES]

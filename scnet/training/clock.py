@@ -60,8 +60,9 @@ class Clock:
         cost = self._validation_cost * (self.recipe.validations - 1)
         return cost <= _VALIDATION_SHARE * self._budget
 
-    def checkpoint_due(self) -> bool:
-        if self.position.seconds - self._saved_at < self.recipe.checkpoint_seconds:
+    def checkpoint_due(self, *, validates: bool) -> bool:
+        since = self.position.seconds - self._saved_at
+        if not validates and since < self.recipe.checkpoint_seconds:
             return False
         self._saved_at = self.position.seconds
         return True

@@ -10,13 +10,14 @@ import torch
 
 from scnet.data.loader import Plan, load_batches
 from scnet.errors import UserError
-from scnet.progress import progress
+from scnet.progress import progress, say
 from scnet.training.clock import Clock
 from scnet.training.defaults import Extent
-from scnet.training.device import images_that_fit, loader_processes
+from scnet.training.device import fuse_blocks, images_that_fit, loader_processes
 from scnet.training.recipe import Recipe
+from scnet.training.replay import ReplayedStepper
 from scnet.training.schedule import augmentation, learning_rate, sample_shape
-from scnet.training.state import State
+from scnet.training.state import Record, State
 from scnet.training.step import Stepper
 from scnet.training.tasks import Task
 from scnet.training.team import Team, split_evenly
@@ -25,13 +26,11 @@ _CHECK_EVERY = 20  # steps between looks at the loss, each of which waits for th
 
 
 @dataclass(frozen=True)
-class Event:
-    """A validation or a checkpoint. Every worker gets one at the same steps."""
+class Event(Record):
+    """A checkpoint, which each validation makes too. Every worker gets one at the same steps."""
 
-    step: int
-    progress: float
-    metrics: dict[str, float]
     checkpoint: Path | None  # the folder just saved, on the first worker
+    history: tuple[Record, ...]  # up to and with this one
 
 
 Observer = Callable[[Event], None]
@@ -39,45 +38,64 @@ Observer = Callable[[Event], None]
 
 def fit(
     state: State, task: Task, recipe: Recipe, extent: Extent, team: Team, *,
-    folder: Path, started: float, observe: Observer,
+    folder: Path, started: float, observe: Observer, tick: Callable[[float], None],
 ) -> None:  # fmt: skip
     """Train until the run's end, saving to `folder`. The best weights are left in `state`."""
     position = state.position
-    if position.progress >= 1:
+    if position.progress >= 1:  # it was stopped between its last checkpoint and its model
+        for last in position.history[-1:]:
+            observe(Event(last.step, last.progress, last.metrics, None, position.history))
         return
-    stepper = Stepper(state.network, state.optimiser, task, recipe, team)
-    slices = _slices(state, recipe, extent, team)
+    fitting = images_that_fit(state.network, extent.size, team, state.optimiser.dtype)
+    slices = _slices(team.share(extent.batch), recipe.mini_batches, fitting)
+    compiles = recipe.compile and team.device.type == "cuda"
+    if compiles:
+        fuse_blocks(state.network, team.device)
+    # Graphs keep their own memory beside that of a first call. All workers must step alike.
+    replays = all(team.gather(compiles and 2 * max(map(len, slices)) <= fitting))
+    kind = ReplayedStepper if replays else Stepper
+    stepper = kind(state.network, state.optimiser, task, recipe, team)
     clock = Clock(position, recipe, extent.steps, team, started)
     plans = _plans(clock, recipe, extent, len(task.batches.split), slices)
     processes = loader_processes(team.device)
-    losses, loss, score = [], math.nan, ""
+    losses, checked, score = [], {"loss": math.nan}, ""
     with progress("Training", 1, visible=team.leads) as bar:
         for batches in load_batches(task.batches, plans, processes=processes, pinned=processes > 0):
             losses.append(stepper(batches, position.step, position.progress))
             clock.tick(validation_steps=task.validation_images / extent.batch)
-            validates, saves = clock.validation_due(), clock.checkpoint_due()
-            if validates or saves or len(losses) == _CHECK_EVERY or position.step == 1:
-                loss, losses = _mean_loss(losses, state, team), []
-            metrics = {"loss": loss, "lr": learning_rate(recipe, position.progress)}
+            validates = clock.validation_due()
+            saves = clock.checkpoint_due(validates=validates)
+            if saves or len(losses) == _CHECK_EVERY or position.step == 1:
+                checked, losses = _check(losses, state, team), []
+            metrics = checked | {"lr": learning_rate(recipe, position.progress)}
             if validates:
                 metrics |= _validate(state, task, team, clock)
                 score = f", {task.goal} {metrics[task.goal]:.3f}"
-            if saves and team.leads:
-                state.save(folder)
-            if validates or saves:
-                saved = folder if saves and team.leads else None
-                observe(Event(position.step, position.progress, metrics, saved))
+            if saves:
+                position.history += (Record(position.step, position.progress, metrics),)
+                saved = _save(state, folder) if team.leads else None
+                observe(Event(position.step, position.progress, metrics, saved, position.history))
                 clock.read()
-            bar.update(position.progress, f"step {position.step}, loss {loss:.3f}{score}")
+            note = f"step {position.step}, loss {checked['loss']:.3f}{score}"
+            bar.update(position.progress, note)
+            tick(position.progress)
             if position.progress >= 1:
                 break
 
 
-def _slices(state: State, recipe: Recipe, extent: Extent, team: Team) -> tuple[range, ...]:
+def _save(state: State, folder: Path) -> Path | None:
+    """A full disk is no reason to stop: the last checkpoint stays, and the next may fit."""
+    try:
+        state.save(folder)
+    except OSError as error:
+        say(f"Cannot save a checkpoint in {folder}: {error.strerror}. Training goes on.")
+        return None
+    return folder
+
+
+def _slices(share: range, least: int, fitting: int) -> tuple[range, ...]:
     """This worker's mini-batches: as many as the recipe asks for, or more if memory needs it."""
-    share = team.share(extent.batch)
-    fitting = images_that_fit(state.network, extent.size, team, state.optimiser.dtype)
-    pieces = max(recipe.mini_batches, math.ceil(len(share) / fitting))
+    pieces = max(least, math.ceil(len(share) / fitting))
     return tuple(piece for piece in split_evenly(share, pieces) if piece)
 
 
@@ -90,27 +108,27 @@ def _plans(
         yield Plan(step, slices, side, zoom, augmentation(recipe, step * extent.batch / images, at))
 
 
-def _mean_loss(losses: list[torch.Tensor], state: State, team: Team) -> float:
-    """Stops the run, before anything is saved, if the loss or a weight is no longer a number."""
-    loss, weights = team.total(torch.stack(losses).mean().item(), _weights_sum(state))
-    if not math.isfinite(loss + weights):
+@torch.no_grad()
+def _check(losses: list[torch.Tensor], state: State, team: Team) -> dict[str, float]:
+    """Stops the run, before anything is saved, if the loss or a weight is no longer a number.
+
+    `drift` is how far the workers' weights are apart, which must be 0.
+    """
+    own = torch.stack([weight.sum() for weight in state.network.parameters()]).sum().item()
+    means, sums = zip(*team.gather((torch.stack(losses).mean().item(), own)), strict=True)
+    if not math.isfinite(sum(means) + sum(sums)):
         raise UserError(
             f"The loss stopped being a number by step {state.position.step}. The last good "
             "checkpoint is kept. Try a lower lr."
         )
-    return loss / team.size
-
-
-@torch.no_grad()
-def _weights_sum(state: State) -> float:
-    return torch.stack([weight.sum() for weight in state.network.parameters()]).sum().item()
+    return {"loss": sum(means) / team.size, "weights_sum": own, "drift": max(sums) - min(sums)}
 
 
 def _validate(state: State, task: Task, team: Team, clock: Clock) -> dict[str, float]:
-    team.follow_leader(state.network)
+    team.follow_leader(state.network.buffers())  # the weights are the same already
     with torch.backends.cudnn.flags(enabled=True, benchmark=False):  # its shapes are too many
         card, best = task.validate(state.network, team), state.position.best
     if best is None or card.metrics[task.goal] >= best.metrics[task.goal]:
         state.keep_as_best(card)
     state.position.validation_seconds = clock.read()
-    return card.metrics | {"weights_sum": _weights_sum(state)}
+    return card.metrics

@@ -29,6 +29,10 @@ def inverse_root(gram: Tensor) -> Tensor:
     return factor
 
 
+def refreshes(step: int) -> bool:
+    return step % REFRESH == 0 or step < REFRESH
+
+
 def _unit(matrices: Tensor) -> Tensor:
     return matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + _TINY)
 
@@ -51,19 +55,20 @@ class Muon:
             "factor": kernels[0].new_zeros(square, dtype=dtype),
         }
 
-    def step(self, step: int, lr: float, weight_decay: float) -> None:
+    def step(self, step: int, lr: float | Tensor, weight_decay: float) -> None:
         momentum, gram, factor = self.state.values()
         # A timm network can hold layers that take no part.
         grads = torch.stack([_matrix(k * 0 if k.grad is None else k.grad) for k in self.kernels])
         momentum.lerp_(grads, 1 - MOMENTUM)
         ahead = grads.lerp_(momentum, MOMENTUM)  # Nesterov
         wide = ahead if ahead.shape[1] <= ahead.shape[2] else ahead.mT
-        if step % REFRESH == 0 or step < REFRESH:
+        if refreshes(step):
             scaled = wide / (wide.abs().amax((1, 2), keepdim=True) + _TINY)  # squares can underflow
             gram.lerp_(_unit(scaled @ scaled.mT), 0.5 if step else 1.0)
             factor.copy_(inverse_root(gram))
         wide.copy_(factor @ wide.to(factor.dtype))
         rate = lr * _ADAM_RMS * ahead[0].numel() ** 0.5
-        updates = ahead.div_(torch.linalg.matrix_norm(ahead, keepdim=True) + 1e-12)
+        updates = ahead.mul_(rate / (torch.linalg.matrix_norm(ahead, keepdim=True) + 1e-12))
+        kept = 1 - lr * weight_decay
         for kernel, update in zip(self.kernels, updates, strict=True):
-            _matrix(kernel).mul_(1 - lr * weight_decay).sub_(update, alpha=rate)
+            _matrix(kernel).mul_(kept).sub_(update)

@@ -43,13 +43,13 @@ class Optimiser:
             self.state |= {f"{shape}.{name}": value for name, value in muon.state.items()}
 
     @torch.no_grad()
-    def step(self, step: int, lr: float) -> None:
+    def step(self, step: int, lr: float | Tensor) -> None:
         for muon in self.muons.values():
             muon.step(step, lr, self.recipe.weight_decay)
         self._adam_step(lr, decays=True)
         self._adam_step(lr, decays=False)  # norms and biases
 
-    def _adam_step(self, lr: float, *, decays: bool) -> None:
+    def _adam_step(self, lr: float | Tensor, *, decays: bool) -> None:
         grads = {
             name: weight.grad
             for name, weight in self.adam.items()

@@ -1,6 +1,7 @@
 """A training run as a value, and the one function that carries it out."""
 
 import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -47,11 +48,18 @@ class Run:
         return digest(Dataset(self.dataset).fingerprint, asdict(self.spec), asdict(recipe), weights)
 
 
-def train(run: Run, out: Path, state: Path, observe: Observer | None = None) -> dict[str, float]:
+def train(
+    run: Run,
+    out: Path,
+    state: Path,
+    observe: Observer = lambda event: None,
+    tick: Callable[[float], None] = lambda fraction: None,
+) -> dict[str, float]:
     """Train a detector, or pretrain the backbone if the dataset is class folders.
 
     The best validated weights go to the model folder `out`, and their metrics are returned.
     Checkpoints go to the folder `state`, and a run goes on from the one that it finds there.
+    `observe` hears of each checkpoint, and `tick` of the progress after each step.
     With a torch.distributed group, call this on every worker.
     """
     started, team, dataset, recipe = time.monotonic(), Team(), Dataset(run.dataset), run.recipe
@@ -71,8 +79,7 @@ def train(run: Run, out: Path, state: Path, observe: Observer | None = None) -> 
     live = State(network, Optimiser(network, recipe, compute_dtype(team.device, recipe.precision)))
     if live.restore(state) and team.leads:
         say(f"Resuming from step {live.position.step}")
-    observe = observe or (lambda event: None)
-    fit(live, task, recipe, extent, team, folder=state, started=started, observe=observe)
+    fit(live, task, recipe, extent, team, folder=state, started=started, observe=observe, tick=tick)
 
     position = live.position
     assert position.best is not None

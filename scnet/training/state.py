@@ -20,6 +20,15 @@ FORMAT_VERSION = 1
 CHECKPOINT = "checkpoint.safetensors"
 
 
+@dataclass(frozen=True)
+class Record:
+    """The run at a checkpoint: its loss and rate, and the validation if there was one."""
+
+    step: int
+    progress: float
+    metrics: dict[str, float]
+
+
 @dataclass
 class Position:
     """How far the run is."""
@@ -30,6 +39,7 @@ class Position:
     validations: int = 0
     validation_seconds: float = 0.0  # of the latest one
     best: ModelCard | None = None
+    history: tuple[Record, ...] = ()  # kept here, so that a resumed run's curves have no gap
 
 
 @dataclass

@@ -18,7 +18,7 @@ from scnet.training.team import Team
 
 
 class _Forward(nn.Module):
-    """The task's forward pass as a module, which is what DDP and the compiler wrap."""
+    """The task's forward pass as a module, which is what DDP wraps."""
 
     def __init__(self, network: Network, task: Task) -> None:
         super().__init__()
@@ -36,11 +36,7 @@ class Stepper:
         self.recipe, self.team, self.dtype = recipe, team, optimiser.dtype
         self.weights = list(network.parameters())
         self.gathering = [module for module in network.modules() if isinstance(module, CmBN)]
-        # A timm network can hold layers beyond the last map that we take.
-        self.forward = team.wrap(_Forward(network, task), some_unused=bool(network.spec.backbone))
-        if recipe.compile:
-            torch._dynamo.config.recompile_limit = 64  # once for each size and mini-batch length
-            self.forward.compile(dynamic=False)
+        self.forward = self._share(_Forward(network, task))
 
     def __call__(self, batches: Sequence[Batch], step: int, progress: float) -> Tensor:
         """Learn from this worker's mini-batches. Returns its loss, still on the device."""
@@ -51,6 +47,20 @@ class Stepper:
         # The whole batch's count, so that the gradient is the same however the batch is split.
         (objects,) = self.team.total(sum(len(batch.objects) for batch in batches))
         scale = self.team.size / max(objects, 1)
+        return self._learn(batches, scale, step, learning_rate(self.recipe, progress))
+
+    def _share(self, forward: nn.Module) -> nn.Module:
+        # A timm network can hold layers beyond the last map that we take.
+        return self.team.wrap(forward, some_unused=bool(self.network.spec.backbone))
+
+    def _learn(self, batches: Sequence[Batch], scale: float, step: int, lr: float) -> Tensor:
+        loss = self._add_gradients(batches, scale)
+        self.optimiser.step(step, lr)
+        for weight in self.weights:
+            weight.grad = None
+        return loss
+
+    def _add_gradients(self, batches: Sequence[Batch], scale: float | Tensor) -> Tensor:
         for norm in self.gathering if len(batches) > 1 else ():
             norm.begin_step()
         losses = []
@@ -61,9 +71,6 @@ class Stepper:
             losses.append(loss.detach())
         for norm in self.gathering:
             norm.end_step()
-        self.optimiser.step(step, learning_rate(self.recipe, progress))
-        for weight in self.weights:
-            weight.grad = None
         return torch.stack(losses).sum()
 
     def _loss(self, batch: Batch) -> Tensor:

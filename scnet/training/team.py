@@ -1,10 +1,11 @@
 """The processes that train together: one, or all of a torch.distributed group."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any, TypeVar
 
 import torch
-from torch import distributed, nn
+from torch import Tensor, distributed, nn
 
 T = TypeVar("T")
 
@@ -54,8 +55,13 @@ class Team:
             module, broadcast_buffers=False, find_unused_parameters=some_unused
         )
 
-    def follow_leader(self, network: nn.Module) -> None:
-        """Take the first worker's norm statistics. The weights are the same already."""
+    def average(self, values: Tensor) -> None:
+        """Replace `values` with their mean over the workers."""
         if self.size > 1:
-            for buffer in network.buffers():
-                distributed.broadcast(buffer, 0)
+            distributed.all_reduce(values.div_(self.size))
+
+    def follow_leader(self, tensors: Iterable[Tensor]) -> None:
+        """Give `tensors` the first worker's values."""
+        if self.size > 1:
+            for tensor in tensors:
+                distributed.broadcast(tensor.detach(), 0)

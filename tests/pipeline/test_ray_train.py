@@ -8,9 +8,12 @@ import time
 import psutil
 import pytest
 
+from pipeline.cluster import connected
+from pipeline.job import Job
 from pipeline.layers import Layers
 from pipeline.params import Cluster
 from pipeline.ray_train import train_on_ray
+from pipeline.store import Storage
 from scnet.data.demo import write_demo
 from scnet.data.prepare import prepare
 from scnet.errors import UserError
@@ -30,34 +33,36 @@ def family(process):
     return process.children(recursive=True)
 
 
-def test_two_workers_end_with_the_same_weights_even_after_losing_one(dataset, tmp_path):
-    tiny = {"model.width": 0.25, "size": 64, "batch": 8, "epochs": 6, "checkpoint_seconds": 0}
-    layers = Layers("sc-nano").then(tiny, "")
-    run = Run(dataset, layers.spec, layers.recipe)
-    reports, killed = [], []
+def job_of(dataset, folder, **settings):
+    tiny = {"model.width": 0.25, "size": 64, "batch": 8, "checkpoint_seconds": 0}
+    layers = Layers("sc-nano").then(tiny | settings, "")
+    return Job.of(Run(dataset, layers.spec, layers.recipe), "a job", Storage.at(folder))
 
-    def kill_a_worker(report):
-        reports.append(report)
-        if report.step == 2 and not killed:
+
+def test_two_workers_that_lose_one_end_with_the_weights_of_an_unbroken_run(dataset, tmp_path):
+    broken, whole = (job_of(dataset, tmp_path / name, epochs=40) for name in ("broken", "whole"))
+    starts = {}
+
+    def kill_a_worker(progress):
+        if progress.history and not starts:
             ours = family(psutil.Process())
-            killed.append(next(p for p in ours if "RayTrainWorker" in " ".join(p.cmdline())))
-            killed[0].kill()
+            next(p for p in ours if "RayTrainWorker" in " ".join(p.cmdline())).kill()
+        if progress.history:
+            starts.setdefault(progress.start, progress.history[0])
 
-    train_on_ray(run, tmp_path / "a model", tmp_path / "a state", Cluster(2), observe=kill_a_worker)
-    validated = [report.ranks for report in reports if "weights_sum" in report.ranks[0]]
-    first, second = (rank["weights_sum"] for rank in validated[-1])
-    assert first == second != validated[0][0]["weights_sum"]
-    assert killed
-    steps = [report.step for report in reports]
-    assert (steps.count(1), steps[-1]) == (1, 12)  # it resumed, and did not start over
+    with connected():
+        train_on_ray(broken, Cluster(2), observe=kill_a_worker)
+        train_on_ray(whole, Cluster(2))
+    assert len(starts) == 2
+    assert [record.step for record in broken.progress().history] == [*range(1, 81)]
+    assert {record.metrics["drift"] for record in broken.progress().history} == {0}
+    first, second = ((job.home / "model/model.safetensors").read() for job in (broken, whole))
+    assert first == second is not None
 
 
 def test_a_users_mistake_in_a_worker_comes_back_as_one(dataset, tmp_path):
-    layers = Layers("sc-nano").then({"size": 64, "batch": 1}, "")
-    run = Run(dataset, layers.spec, layers.recipe)
     with pytest.raises(UserError, match="cannot feed 2 workers"):
-        train_on_ray(run, tmp_path / "model", tmp_path / "state", Cluster(2))
-    assert not (tmp_path / "model").exists()
+        train_on_ray(job_of(dataset, tmp_path, batch=1), Cluster(2, restarts=0))
 
 
 def test_it_listens_on_loopback_only_and_ctrl_c_leaves_no_process(dataset, tmp_path):
@@ -66,7 +71,7 @@ def test_it_listens_on_loopback_only_and_ctrl_c_leaves_no_process(dataset, tmp_p
     driver = psutil.Popen(command, cwd=tmp_path, start_new_session=True, stderr=subprocess.PIPE)
     try:
         deadline = time.monotonic() + 180
-        while not any(path.stat().st_size for path in tmp_path.rglob("reports.jsonl")):
+        while not any(tmp_path.rglob("checkpoint.safetensors")):
             assert driver.poll() is None and time.monotonic() < deadline
             time.sleep(0.5)
         processes, listening = [driver, *family(driver)], set()

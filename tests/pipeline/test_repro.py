@@ -25,6 +25,7 @@ train: {recipe: fast, size: 64, epochs: 2, batch: 8, validations: 2}
 search: {preset: tiny, trials: 2, trial: {epochs: 1}}
 finalists: {count: 1, epochs: 1}
 release: {format: torch}
+timing: {threads: 1}
 """
 SPACE = """
 space: {size: [96], flip: [false], model.blocks.2: [[3, 1, 1, 2]]}

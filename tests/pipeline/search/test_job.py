@@ -1,9 +1,12 @@
 import pytest
 
+from pipeline.cluster import Share
+from pipeline.job import Job
 from pipeline.layers import Layers
 from pipeline.presets import load_preset
-from pipeline.search.job import Job, run_job
 from pipeline.search.space import read_space
+from pipeline.search.tuner import run_trial
+from pipeline.store import Storage
 from scnet.data.demo import write_demo
 from scnet.data.prepare import prepare
 from scnet.training.run import Run
@@ -27,19 +30,18 @@ def trial(tmp_path_factory):
     dataset = prepare(home / "raw", home / "prepared").path
 
     def run(settings, floor=0.0):
-        layers, folder, messages = SPACE.layers(settings), tmp_path_factory.mktemp("trial"), []
-        job = Job(Run(dataset, layers.spec, layers.recipe), folder / "out", folder / "state", floor)
-        run_job(job, messages.append)
-        *events, last = messages
-        assert job.out.exists() == (last["outcome"]["status"] == "complete")
-        return events, last["outcome"]
+        layers, storage = SPACE.layers(settings), Storage.at(tmp_path_factory.mktemp("trial"))
+        job = Job.of(Run(dataset, layers.spec, layers.recipe), "trial", storage, floor)
+        run_trial(job, Share(1, 1, 0), 0, private=True)
+        assert (job.home / "model").is_whole() == (job.outcome()["status"] == "complete")
+        return job.progress().history, job.outcome()
 
     return run
 
 
 def test_a_trial_below_its_floor_stops_halfway(trial):
     events, outcome = trial({}, floor=0.99)
-    assert [event["progress"] for event in events] == [0.5]
+    assert [event.progress for event in events] == [0.5]
     assert outcome["status"] == "stopped"
 
 
@@ -58,7 +60,7 @@ def weights_of(trial):
         if (run := (layers.spec, layers.recipe)) not in known:
             events, outcome = trial(settings)
             assert outcome["status"] == "complete", outcome
-            known[run] = events[-1]["metrics"]["weights_sum"]
+            known[run] = events[-1].metrics["weights_sum"]
         return known[run]
 
     return weights_sum
@@ -73,5 +75,5 @@ def test_every_searched_setting_changes_what_the_trial_learns(weights_of, key):
 
 
 def test_the_same_settings_learn_the_same(trial):
-    first, second = (trial({})[0][-1]["metrics"]["weights_sum"] for _ in range(2))
+    first, second = (trial({})[0][-1].metrics["weights_sum"] for _ in range(2))
     assert first == second

@@ -9,11 +9,12 @@ from mlflow import MlflowClient
 from pipeline.cluster import connected
 from pipeline.commands.table import table
 from pipeline.layers import Layers
-from pipeline.params import Params, Search
+from pipeline.params import Cluster, Params, Release, Search, Timing
 from pipeline.search.run import run_search
 from pipeline.search.space import read_space
 from pipeline.search.study import Setting
 from pipeline.search.trials import read_trials
+from pipeline.store import Storage
 from scnet.data.demo import write_demo
 from scnet.data.prepare import prepare
 from scnet.training.run import Run, train
@@ -31,7 +32,8 @@ def setting(tmp_path_factory):
     dataset = prepare(root / "raw", root / "prepared").path
     train(Run(dataset, BASE.spec, BASE.recipe), root / "base", root / "base state")
     with connected():
-        yield Setting(root, root / "state", "studies", dataset, "torch")
+        storage = Storage.at(root / "state")
+        yield Setting(root, storage, "studies", dataset, Release("onnx"), Timing(), Cluster())
 
 
 def search(setting, out, trials, **changes):
@@ -58,6 +60,16 @@ def test_a_candidate_over_the_latency_budget_is_never_trained(setting, tmp_path,
     assert [(trial.status, trial.ap) for trial in trials] == [("over budget", None)] * 3
     assert list((tmp_path / "out/models").iterdir()) == []
     assert "No candidate fits the budget" in capsys.readouterr().err
+
+
+def test_a_trial_may_have_several_workers_and_be_timed_on_one_thread(setting, tmp_path):
+    wide = replace(setting, cluster=Cluster(trial_workers=2), timing=Timing(threads=1, node="CPU"))
+    space = read_space({"space": {"flip": [False]}, "guesses": [{}]}, "", BASE)
+    run_search(space, wide, setting.root / "base", Params(search=Search(trials=1)), tmp_path)
+    (trial,) = read_trials(tmp_path)
+    assert (trial.status, trial.hardware.rpartition(", ")[2]) == ("complete", "1 threads")
+    told = (json.loads(path.read_text()) for path in setting.root.rglob("progress.json"))
+    assert 2 in [progress["workers"] for progress in told]
 
 
 def test_a_table_runs_in_one_command_and_takes_more_seeds_later(setting, tmp_path, capsys):

@@ -12,7 +12,7 @@ import pytest
 import scnet
 from scnet.inference import agreement
 from scnet.inference.export import export
-from scnet.inference.latency import measure, time_spec
+from scnet.inference.latency import measure, write_untrained
 from scnet.model.card import read_card
 from scnet.model.spec import named
 from scnet.model.weights import load_network, save_model
@@ -153,5 +153,6 @@ def test_latency_is_split_into_its_steps(exports, picture):
 
 
 @pytest.mark.parametrize(("runtime", "name"), [("torch", "PyTorch"), ("openvino", "OpenVINO")])
-def test_a_spec_is_timed_in_the_runtime_asked_for(model, runtime, name):
-    assert time_spec(read_card(model).spec, 2, 64, runtime, seconds=0.01).runtime.startswith(name)
+def test_a_spec_is_timed_in_the_runtime_asked_for(model, runtime, name, tmp_path):
+    write_untrained(tmp_path, read_card(model).spec, 2, 64, runtime)
+    assert measure(scnet.load(tmp_path), seconds=0.01).runtime.startswith(name)

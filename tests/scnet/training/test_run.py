@@ -1,6 +1,7 @@
 import json
 import math
 import pickle
+import resource
 import signal
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from scnet.model.spec import MODELS
 from scnet.training.defaults import Extent
 from scnet.training.optimiser import Optimiser
 from scnet.training.recipe import Recipe, configure
+from scnet.training.replay import ReplayedStepper
 from scnet.training.run import Run, train
 from scnet.training.schedule import augmentation, sample_shape
 from scnet.training.step import Stepper
@@ -46,20 +48,21 @@ OTHERS = {
 }  # fmt: skip
 
 
-def losses_with(dataset, settings, steps=(0, 1, "empty")):
+def losses_with(dataset, settings, steps=(0, 1, "empty"), kind=Stepper):
     spec, recipe = configure(TINY, SHORT, PLAIN | settings)
     torch.manual_seed(0)
-    network = scnet.build(spec, len(dataset.classes)).to(memory_format=torch.channels_last)
+    network = scnet.build(spec, len(dataset.classes))
+    network.to(Team().device, memory_format=torch.channels_last)
     card = ModelCard(spec, dataset.classes, dataset.category_ids, recipe.size)
     task = Detection(dataset, card, recipe, Extent(recipe.size, 4, len(steps)))
-    stepper = Stepper(network, Optimiser(network, recipe, torch.float32), task, recipe, Team())
+    stepper = kind(network, Optimiser(network, recipe, torch.float32), task, recipe, Team())
     losses = []
-    for step, kind in enumerate(steps):
-        at = 0.25 + step / 4
+    for step, content in enumerate(steps):
+        at = 0.25 + step % 3 / 4
         shape = sample_shape(recipe, recipe.size, step, at)
         plan = Plan(step, (range(2), range(2, 4)), *shape, augmentation(recipe, 0, at))
         batches = task.batches[plan]
-        if kind == "empty":
+        if content == "empty":
             batches = [Batch(images, rows[:0], rows[:0]) for images, rows, _ in batches]
         losses.append(stepper(batches, step, at).item())
     assert all(weight.isfinite().all() for weight in network.state_dict().values())
@@ -75,6 +78,14 @@ def test_every_switch_changes_the_run(shapes, key, value):
 
 def test_the_same_settings_give_the_same_run(shapes):
     assert losses_with(shapes, TRICKS | OTHERS) == losses_with(shapes, TRICKS | OTHERS)
+
+
+@pytest.mark.parametrize("targets", ["aligned", "paper"])
+def test_replayed_steps_are_the_plain_ones(shapes, targets):
+    settings = TRICKS | {"targets": targets, "lr": 1e-5, "multi_scale": False, "min_visible": 0.7}
+    steps = (0, 1, "empty", *range(9))
+    replayed = losses_with(shapes, settings, steps, ReplayedStepper)
+    assert replayed == pytest.approx(losses_with(shapes, settings, steps), rel=5e-3)
 
 
 @pytest.mark.parametrize("pair", [*combinations(TRICKS, 2)], ids="+".join)
@@ -96,6 +107,7 @@ def test_the_saved_model_is_the_best_one_validated(shapes, tmp_path):
 KILLED_AT = """
 import os, pickle, signal, sys
 from pathlib import Path
+from scnet.training.replay import ReplayedStepper
 from scnet.training.run import train
 def observe(event):
     if event.step == int(sys.argv[2]):
@@ -117,6 +129,25 @@ def test_a_run_that_is_killed_twice_ends_with_the_same_weights(shapes, tmp_path,
     train(run, tmp_path / "whole", tmp_path / "other")
     broken, whole = (tmp_path / name / "model.safetensors" for name in ("broken", "whole"))
     assert broken.read_bytes() == whole.read_bytes()
+
+
+def test_a_full_disk_costs_checkpoints_and_not_the_run(shapes, tmp_path, capsys):
+    limits, saved = resource.getrlimit(resource.RLIMIT_FSIZE), {}
+
+    def fill_the_disk(event):
+        saved[event.step] = event.checkpoint is not None
+        assert load_file(tmp_path / "s/checkpoint.safetensors")
+        room = 100_000 if event.step in (1, 2) else limits[0]
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+
+    run = Run(shapes.path, TINY, replace(SHORT, checkpoint_seconds=0))
+    try:
+        train(run, tmp_path / "m", tmp_path / "s", fill_the_disk)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [step for step in saved if not saved[step]] == [2, 3]
+    assert "Cannot save a checkpoint" in capsys.readouterr().err
+    assert [path.name for path in (tmp_path / "s").iterdir()] == ["checkpoint.safetensors"]
 
 
 def test_a_loss_that_is_not_a_number_stops_the_run_and_keeps_a_good_checkpoint(shapes, tmp_path):

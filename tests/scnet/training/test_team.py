@@ -13,6 +13,7 @@ from scnet.model.spec import MODELS
 from scnet.training.defaults import Extent
 from scnet.training.optimiser import Optimiser
 from scnet.training.recipe import Recipe
+from scnet.training.replay import ReplayedStepper
 from scnet.training.step import Stepper
 from scnet.training.tasks import Detection
 from scnet.training.team import Team, split_evenly
@@ -21,7 +22,7 @@ SPEC = replace(MODELS["sc-nano"], width=0.25, norm="cmbn")
 RECIPE = Recipe(optimiser="adam")
 
 
-def one_step(path, frozen):
+def one_step(path, frozen, kind=Stepper):
     """The gradients of one step of an odd batch, and the norm statistics after it."""
     dataset, team = Dataset(path), Team()
     torch.manual_seed(0)
@@ -29,20 +30,21 @@ def one_step(path, frozen):
     card = ModelCard(SPEC, dataset.classes, dataset.category_ids, 64)
     task = Detection(dataset, card, RECIPE, Extent(64, 7, 1))
     optimiser = Optimiser(network, RECIPE, torch.float32)
-    stepper = Stepper(network, optimiser, task, RECIPE, team)
+    stepper = kind(network, optimiser, task, RECIPE, team)
     for module in network.modules():
         if frozen and isinstance(module, nn.BatchNorm2d):
             module.eval()
     slices = tuple(split_evenly(team.share(7), 2))
     stepper(task.batches[Plan(0, slices, 64, 1, Augmentation(crop=True, admix=0.5))], 0, 0.5)
-    team.follow_leader(network)
+    team.follow_leader(network.buffers())
     means = {name: value for name, value in optimiser.state.items() if name.endswith(".mean")}
     return means, network.state_dict()
 
 
 def worker(rank, path, folder):
     distributed.init_process_group("gloo", f"file://{folder}/meet", rank=rank, world_size=2)
-    torch.save([one_step(path, frozen) for frozen in (True, False)], folder / f"{rank}.pt")
+    steps = [one_step(path, True), one_step(path, False), one_step(path, True, ReplayedStepper)]
+    torch.save(steps, folder / f"{rank}.pt")
     distributed.destroy_process_group()
 
 
@@ -67,9 +69,10 @@ def two_workers(shapes, tmp_path_factory):
     return [torch.load(folder / f"{rank}.pt") for rank in range(2)]
 
 
-def test_with_frozen_norms_two_workers_take_the_step_of_one(shapes, two_workers):
+@pytest.mark.parametrize("case", [0, 2], ids=["ddp", "replayed"])
+def test_with_frozen_norms_two_workers_take_the_step_of_one(shapes, two_workers, case):
     alone, _ = one_step(shapes.path, frozen=True)
-    torch.testing.assert_close(two_workers[0][0][0], alone, atol=1e-5, rtol=1e-3)
+    torch.testing.assert_close(two_workers[0][case][0], alone, atol=1e-5, rtol=1e-3)
 
 
 def test_workers_with_cmbn_and_mini_batches_stay_identical(two_workers):

@@ -1,0 +1,22 @@
+# The image of every node. From a checkout of scnet:
+#   docker build --file conf/cluster/Dockerfile --tag REGISTRY/scnet:0.1.0 .
+# PyTorch brings its own CUDA libraries, so a node needs only NVIDIA's driver and container toolkit.
+FROM python:3.11-slim
+
+# gcc for Triton, git for DVC, rsync for Ray's launcher, and wget for KubeRay's health checks.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends gcc libc6-dev git rsync wget \
+    && rm -rf /var/lib/apt/lists/*
+
+COPY requirements.txt /source/
+RUN pip install --no-cache-dir --requirement /source/requirements.txt
+COPY pyproject.toml README.md LICENSE dvc.yaml params.yaml .dvcignore /source/
+COPY .dvc/config /source/.dvc/
+COPY conf /source/conf
+COPY scnet /source/scnet
+COPY pipeline /source/pipeline
+RUN pip install --no-cache-dir --no-deps /source
+
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    RAY_USAGE_STATS_ENABLED=0 \
+    RAY_USAGE_STATS_REPORT_URL=disabled

@@ -1,0 +1,20 @@
+"""The addresses of servers, kept apart from the credentials that people write into them."""
+
+import os
+from urllib.parse import unquote, urlsplit
+
+
+def tracking_server() -> str | None:
+    """`MLFLOW_TRACKING_URI` if it names a server.
+
+    A user and a password in it move to MLflow's own variables, since its errors quote the address.
+    """
+    url = urlsplit(os.environ.get("MLFLOW_TRACKING_URI", ""))
+    if url.scheme not in ("http", "https"):
+        return None
+    if url.username:
+        os.environ["MLFLOW_TRACKING_USERNAME"] = unquote(url.username)
+        os.environ["MLFLOW_TRACKING_PASSWORD"] = unquote(url.password or "")
+    clean = url._replace(netloc=url.netloc.rpartition("@")[2]).geturl()
+    os.environ["MLFLOW_TRACKING_URI"] = clean
+    return clean

@@ -1,0 +1,180 @@
+"""A training run whose checkpoint, progress and result lie in a store, so any node can go on.
+
+Ray Train's workers and Ray Tune's trials all call `work`. The driver reads the store.
+"""
+
+import tempfile
+import uuid
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from torch import distributed
+
+from pipeline.polling import polling
+from pipeline.store import Storage, Store
+from scnet.data.shards import Dataset
+from scnet.errors import UserError
+from scnet.files import digest, staged_folder
+from scnet.model.card import CARD, WEIGHTS
+from scnet.progress import say
+from scnet.training.run import Event, Run, train
+from scnet.training.state import CHECKPOINT, Record
+
+HALFWAY = 0.45  # a validation from here on counts as the one halfway
+SEND_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What the workers tell the driver."""
+
+    start: str = ""  # new each time that they start
+    workers: int = 0
+    fraction: float = 0.0
+    history: Sequence[Record] = ()
+
+    @classmethod
+    def read(cls, home: Store) -> "Progress":
+        content = (home / "progress.json").read_json() or {"history": ()}
+        return cls(**content | {"history": [Record(**line) for line in content["history"]]})
+
+
+@dataclass(frozen=True)
+class Job:
+    run: Run
+    home: Store
+    floor: float = 0.0  # the AP below which it stops halfway
+    copies: dict[str, Store] = field(default_factory=dict)  # of the run's folders, by field
+
+    @classmethod
+    def of(cls, run: Run, name: str, storage: Storage, floor: float = 0.0) -> "Job":
+        """The job at `name` in the storage, with its inputs put where the nodes reach them."""
+        copies = {}
+        if storage.inputs:
+            copies["dataset"] = storage.inputs / Dataset(run.dataset).fingerprint
+            if run.start:
+                content = ((run.start / file).read_bytes() for file in (CARD, WEIGHTS))
+                copies["start"] = storage.inputs / digest(*content)
+        for key, copy in copies.items():
+            if not copy.is_whole():
+                say(f"Copying {getattr(run, key)} to {copy.url}")
+                copy.send(getattr(run, key))
+        return cls(run, storage.state / name, floor, copies)
+
+    def identity(self) -> str:
+        """The same until the job's home is deleted, so that it can name one MLflow run."""
+        if (known := (self.home / "identity.json").read_json()) is None:
+            (self.home / "identity.json").write_json(known := uuid.uuid4().hex)
+        return known
+
+    def progress(self) -> Progress:
+        return Progress.read(self.home)
+
+    def outcome(self) -> dict[str, Any] | None:
+        """How it ended: a `status` of complete, stopped or failed, and what goes with that."""
+        return (self.home / "outcome.json").read_json()
+
+    def conclude(self, outcome: dict[str, Any]) -> None:
+        (self.home / "outcome.json").write_json(outcome)
+        if outcome["status"] != "failed":
+            (self.home / CHECKPOINT).remove()
+
+    def reopen(self) -> None:
+        """Let a failed job go on from its checkpoint."""
+        if (self.outcome() or {}).get("status") == "failed":
+            (self.home / "outcome.json").remove()
+
+    def fetch_model(self, out: Path) -> None:
+        with staged_folder(out) as folder:
+            (self.home / "model").fetch(folder)
+
+
+class _TooWeakError(Exception):
+    """Leaves the training loop."""
+
+
+def work(job: Job) -> None:
+    """Train from the job's checkpoint to its outcome, alone or as one worker of a group."""
+    if job.outcome():
+        return
+    workers = distributed.get_world_size() if distributed.is_initialized() else 1
+    leads = workers == 1 or distributed.get_rank() == 0
+    try:
+        outcome = _train(job, _Sender(job, workers, leads))
+    except UserError as error:  # a restart would only meet it again
+        job.conclude({"status": "failed", "error": str(error)})
+        if workers > 1:  # the others may be waiting for this one, until a restart frees them
+            raise
+    else:
+        if leads:
+            job.conclude(outcome)
+
+
+def _train(job: Job, sender: "_Sender") -> dict[str, Any]:
+    folders: dict[str, Any] = {key: copy.cached() for key, copy in job.copies.items()}
+
+    def observe(event: Event) -> None:
+        sender.tell(event.progress, event)
+        if event.progress < 1 and _halfway(event.history).get("halfway_ap", 1) < job.floor:
+            raise _TooWeakError
+
+    with tempfile.TemporaryDirectory() as scratch, sender:
+        state, out = job.home.path or Path(scratch), Path(scratch, "model")
+        if not job.home.path and (checkpoint := (job.home / CHECKPOINT).read()):
+            (state / CHECKPOINT).write_bytes(checkpoint)
+        try:
+            metrics = train(replace(job.run, **folders), out, state, observe, sender.tell)
+        except _TooWeakError:
+            halfway = _halfway(sender.progress.history)
+            return halfway | {"status": "stopped", "ap": halfway["halfway_ap"]}
+        if sender.leads:
+            (job.home / "model").send(out)
+    ended = {"status": "complete", "ap": metrics.get("ap"), "metrics": metrics}
+    return _halfway(sender.progress.history) | ended
+
+
+def _halfway(history: Sequence[Record]) -> dict[str, Any]:
+    for record in history:
+        if "ap" in record.metrics and HALFWAY <= record.progress < 1:
+            return {"halfway_ap": record.metrics["ap"]}
+    return {}
+
+
+class _Sender:
+    """Sends the first worker's progress and checkpoints from a thread, so training never waits.
+
+    Only the latest of each is sent, and after a failure of the store it is tried again.
+    """
+
+    def __init__(self, job: Job, workers: int, leads: bool) -> None:
+        self.home, self.leads = job.home, leads
+        self.progress = replace(job.progress(), start=uuid.uuid4().hex, workers=workers)
+        self._saved: tuple[int, Path] | None = None  # a step, and its checkpoint on this node
+        self._sent: tuple[Progress | None, object] = None, None
+        self._threads = ExitStack()
+        self._send()
+
+    def tell(self, fraction: float, event: Event | None = None) -> None:
+        if event and event.checkpoint and not self.home.path:
+            self._saved = event.step, event.checkpoint / CHECKPOINT
+        history = event.history if event else self.progress.history
+        self.progress = replace(self.progress, fraction=fraction, history=history)
+
+    def _send(self) -> None:
+        progress, saved = self.progress, self._saved
+        if self.leads and (progress, saved) != self._sent:
+            if saved and saved != self._sent[1]:
+                (self.home / CHECKPOINT).write(saved[1].read_bytes())
+            (self.home / "progress.json").write_json(asdict(progress))
+            self._sent = progress, saved
+
+    def __enter__(self) -> None:
+        self._threads.enter_context(polling(self._send, SEND_SECONDS))
+
+    def __exit__(self, *error: object) -> None:
+        self._threads.close()
+        with suppress(OSError):
+            self._send()

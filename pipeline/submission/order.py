@@ -1,0 +1,68 @@
+"""What a submitted job is told, and the files that travel with it."""
+
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from pipeline.installed import PACKAGES
+from pipeline.presets import TEMPLATE
+from scnet.files import read_json, write_json
+from scnet.settings import parse
+
+ORDER = Path("pipeline/submission/order.json")  # places in a bundle
+PROJECT = Path("pipeline/submission/project")
+TEMPLATE_FILES = ("dvc.yaml", "params.yaml", "conf", ".dvcignore", ".dvc/config")
+RESULTS = ("dvc.lock", "reports")  # what DVC's cache does not carry
+
+
+@dataclass(frozen=True)
+class Order:
+    job: str
+    home: str  # the project's folder, on the machine that submitted it
+    travels: bool  # whether the job works on a copy, and returns its results through the storage
+    done: tuple[str, ...] = ()  # stages that ran at home, where their sources are
+    tracking: str | None = None
+    commit: str | None = None
+
+    @classmethod
+    def read(cls, path: Path) -> "Order":
+        return parse(cls, read_json(path), str(path))
+
+    def write(self, path: Path) -> None:
+        write_json(path, asdict(self))
+
+
+def write_bundle(folder: Path, order: Order) -> list[str]:
+    """The job's `py_modules`: our code, so that the cluster runs what DVC hashes here.
+
+    The rest rides inside them. Each node would unpack a `working_dir` anew, and where two share a
+    machine it would vanish under the running job.
+    """
+    for name, package in PACKAGES.items():
+        shutil.copytree(package, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+    order.write(folder / ORDER)
+    copy_files(TEMPLATE, folder / "pipeline" / "template", TEMPLATE_FILES)
+    if order.travels:  # DVC's own settings may hold credentials, so the job takes the template's
+        own = [name for name in TEMPLATE_FILES if name != ".dvc/config"]
+        copy_files(Path(order.home), folder / PROJECT, (*own, *RESULTS))
+        copy_files(TEMPLATE, folder / PROJECT, [".dvc/config"])
+    return [str(folder / name) for name in PACKAGES]
+
+
+def copy_files(source: Path, target: Path, names: Sequence[str]) -> None:
+    """Replace each of `names` under `target`, if `source` has it."""
+    for name in names:
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        if (source / name).is_dir():
+            shutil.rmtree(target / name, ignore_errors=True)
+            shutil.copytree(source / name, target / name)
+        elif (source / name).exists():
+            shutil.copyfile(source / name, target / name)
+
+
+def dvc(root: Path, *arguments: str) -> int:
+    """Run a DVC command in `root`, and return its exit status."""
+    return subprocess.run([sys.executable, "-P", "-m", "dvc", *arguments], cwd=root).returncode

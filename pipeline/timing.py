@@ -1,0 +1,67 @@
+"""Timing models as they will be deployed: in a process of their own, on the node that is named."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from pipeline.cluster import connected, node_with, on_node
+from pipeline.params import Release, Timing
+from scnet.inference.detector import load
+from scnet.inference.latency import Latency, measure_in_turns, write_untrained
+from scnet.model.spec import ModelSpec
+
+CANDIDATE_SECONDS = 1.0
+
+
+def time_untrained(
+    spec: ModelSpec, classes: int, size: int, release: Release, timing: Timing
+) -> Latency:
+    """With no boxes to suppress."""
+    with tempfile.TemporaryDirectory(prefix="scnet-") as name:
+        write_untrained(Path(name), spec, classes, size, release.format, int8=release.int8)
+        return time_models([Path(name)], timing, CANDIDATE_SECONDS)[0]
+
+
+def time_models(folders: Sequence[Path], timing: Timing, seconds: float) -> list[Latency]:
+    """Each model gets `seconds`. RuntimeError if the runtime cannot run one."""
+    if timing.node is None:
+        return _time_apart(folders, timing.threads, seconds)
+    import ray
+
+    models = [{path.name: path.read_bytes() for path in f.glob("model.*")} for f in folders]
+    with connected():
+        task = on_node(node_with(timing.node), _time_copies)
+        return ray.get(task.remote(models, timing.threads, seconds))
+
+
+def _time_copies(
+    models: Sequence[dict[str, bytes]], threads: int | None, seconds: float
+) -> list[Latency]:
+    os.environ.pop("OMP_NUM_THREADS", None)  # Ray set it for a task that reserves no cores
+    with tempfile.TemporaryDirectory(prefix="scnet-") as scratch:
+        folders = [Path(scratch, str(number)) for number in range(len(models))]
+        for folder, files in zip(folders, models, strict=True):
+            folder.mkdir()
+            for name, content in files.items():
+                (folder / name).write_bytes(content)
+        return _time_apart(folders, threads, seconds)
+
+
+def _time_apart(folders: Sequence[Path], threads: int | None, seconds: float) -> list[Latency]:
+    """The driver's own threads, of Ray, MLflow and PyTorch, would be timed too."""
+    environment = os.environ | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
+    command = [sys.executable, "-m", __name__, str(seconds), *map(str, folders)]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr.strip().rpartition("\n")[2] or f"status {done.returncode}")
+    return [Latency(**figures) for figures in json.loads(done.stdout.splitlines()[-1])]
+
+
+if __name__ == "__main__":
+    latencies = measure_in_turns([load(f) for f in sys.argv[2:]], seconds=float(sys.argv[1]))
+    print(json.dumps([asdict(latency) for latency in latencies]))

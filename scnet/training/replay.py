@@ -1,0 +1,112 @@
+"""The step as CUDA graphs. Launching its thousands of kernels takes longer than running them.
+
+Given a network on the CPU it takes the same steps with nothing recorded, which is how the tests
+reach it.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from scnet.data.loader import Batch
+from scnet.model.network import Network
+from scnet.training.muon import refreshes
+from scnet.training.optimiser import Optimiser
+from scnet.training.recipe import Recipe
+from scnet.training.step import Stepper
+from scnet.training.tasks import Detection, Task
+from scnet.training.team import Team
+
+
+class Graphs:
+    """Calls a function once for each key and shape, records the second call, and replays the rest.
+
+    All graphs share their memory, so a result holds only until the next call.
+    """
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self._inputs: dict[Hashable, list[Tensor]] = {}
+        self._graphs: dict[Hashable, tuple[torch.cuda.CUDAGraph, Tensor | None]] = {}
+        if device.type == "cuda":
+            self._stream, self._pool = torch.cuda.Stream(device), torch.cuda.graph_pool_handle()
+
+    def call(
+        self, key: Hashable, function: Callable[..., Tensor | None], *inputs: Tensor
+    ) -> Tensor | None:
+        """`key` holds all that changes the function's kernels, but for the shapes of `inputs`."""
+        if self.device.type != "cuda":
+            return function(*inputs)
+        shapes = tuple(tensor.shape for tensor in inputs)
+        key, first = (key, shapes), (key, shapes) not in self._inputs
+        if first:
+            self._inputs[key] = [torch.empty_like(tensor, device=self.device) for tensor in inputs]
+        for given, tensor in zip(self._inputs[key], inputs, strict=True):
+            given.copy_(tensor.pin_memory(), non_blocking=True)
+        if first:  # cuDNN and Triton prepare their kernels, which they cannot do on record
+            self._stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(self._stream):
+                result = function(*self._inputs[key])
+            torch.cuda.current_stream().wait_stream(self._stream)
+            return result
+        if key not in self._graphs:
+            graph = torch.cuda.CUDAGraph()
+            # The loader's thread pins memory meanwhile.
+            with torch.cuda.graph(graph, self._pool, self._stream, "thread_local"):
+                self._graphs[key] = graph, function(*self._inputs[key])
+        graph, result = self._graphs[key]
+        graph.replay()
+        return result
+
+
+class ReplayedStepper(Stepper):
+    """Keeps every tensor of the step at a fixed address, and with one of a few shapes."""
+
+    def __init__(
+        self, network: Network, optimiser: Optimiser, task: Task, recipe: Recipe, team: Team
+    ) -> None:
+        super().__init__(network, optimiser, task, recipe, team)
+        self.graphs, self.rows = Graphs(team.device), 256
+        counts = [weight.numel() for weight in self.weights]
+        self.gradients = torch.zeros(sum(counts), device=team.device)
+        for weight, part in zip(self.weights, self.gradients.split(counts), strict=True):
+            weight.grad = part.as_strided(weight.shape, weight.stride())
+
+    def _share(self, forward: nn.Module) -> nn.Module:
+        """DDP's hooks do not run in a replay, so `_learn` averages the gradients itself."""
+        self.team.follow_leader(self.weights)
+        return forward
+
+    def _learn(self, batches: Sequence[Batch], scale: float, step: int, lr: float) -> Tensor:
+        if isinstance(self.task, Detection):
+            batches = self._padded(batches)
+        tensors = [tensor for batch in batches for tensor in batch]
+        block = self.network.dropblock.size
+        loss = self.graphs.call(block, self._gradients, torch.tensor(scale), *tensors)
+        assert loss is not None
+        loss = loss.clone()
+        self.team.average(self.gradients)
+        update = partial(self.optimiser.step, step)
+        self.graphs.call((step == 0, refreshes(step)), update, torch.tensor(lr))
+        return loss
+
+    def _gradients(self, scale: Tensor, *tensors: Tensor) -> Tensor:
+        self.gradients.zero_()
+        batches = [Batch(*tensors[at : at + 3]) for at in range(0, len(tensors), 3)]
+        return self._add_gradients(batches, scale)
+
+    def _padded(self, batches: Sequence[Batch]) -> list[Batch]:
+        """The same loss from `rows` rows each: a cell learns one of equal objects, and a region
+        with no area hides nothing."""
+        while any(len(rows) > self.rows for batch in batches for rows in batch[1:]):
+            self.rows *= 2
+        return [
+            Batch(
+                images,
+                torch.cat([objects, objects[-1:].repeat(self.rows - len(objects), 1)]),
+                torch.cat([ignored, ignored.new_zeros(self.rows - len(ignored), 6)]),
+            )
+            for images, objects, ignored in batches
+        ]

@@ -1,0 +1,52 @@
+"""The commands of the manual's guides, at a tiny size."""
+
+import csv
+import json
+import re
+import shutil
+
+import pytest
+
+from scnet.data.demo import write_demo
+
+pytestmark = pytest.mark.slow
+
+
+def test_an_engineer_goes_from_a_zip_to_a_served_model(new_shell, install, shrink, tmp_path):
+    shell = new_shell(install("wheel")).without_root()
+    write_demo(tmp_path, kind="detection", train=16, val=8, size=64)
+    shutil.make_archive(shell.folder / "cells", "zip", tmp_path)
+    shutil.copy(next(tmp_path.rglob("*.jpg")), shell.folder / "photo.jpg")
+    init, repro, check, serve, post = shell.blocks("deploy.md")
+
+    shell.run(init.replace("-ms 2", "-ms 2000"))  # any machine must pass
+    shell.folder /= "cells"
+    assert "latency_budget_ms: 2000" in (shell.folder / "params.yaml").read_text()
+    shrink(shell.folder, {"search.trials": 1, "finalists.count": 0, "train.epochs": 30})
+    assert "@champion" in shell.run(repro)
+    shell.run(check)
+    assert list((shell.folder / "drawn").iterdir())
+    shell.start(serve, port=5001)
+    (found,) = json.loads(shell.run(post))["predictions"]
+    assert len(found["boxes"]) == len(found["names"]) > 0
+
+
+def test_a_researcher_adds_a_trick_and_ablates_it(new_shell, checkout, shrink):
+    shell = new_shell()
+    shell.run(f"git clone --quiet {checkout} scnet")
+    shell.folder /= "scnet"
+    shell.env["PYTHONPATH"] = str(shell.folder)  # stands in for the editable install
+    small = "generate: {kind: detection, train: 16, val: 8, size: 64}"
+    (shell.folder / "conf/data/demo.yaml").write_text(small)
+    changes = {"pretrain.source": "conf/data/none.yaml", "data.ray": False, "train.epochs": 20}
+    shrink(shell.folder, changes)
+    shell.run("dvc config --local core.no_scm false && git commit --quiet -am Tiny")
+    add, ablate = shell.blocks("extend.md")
+
+    shell.run(add)
+    output = shell.run(f"{ablate.strip()} --csv")
+    rows = csv.DictReader(output[re.search("^Experiment,", output, re.M).start() :].splitlines())
+    found = {row.pop("Experiment"): row for row in rows}
+    assert [found[name].pop("model.gate") for name in ("plain", "gated")] == ["False", "True"]
+    assert found["plain"] != found["gated"]
+    assert b".mix.weight" in (shell.folder / "outputs/trained/model.safetensors").read_bytes()
