@@ -15,7 +15,7 @@ from scnet.training.run import Run, train
 TIMM = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
 PRETRAINING = {"size": 128, "minutes": 1.5}
 SHORT = {"size": 256, "minutes": 1}
-LONG = {"size": 640, "minutes": 60}
+LONG = {"size": 640, "minutes": 60, "model.backbone": TIMM}
 
 
 def run_of(data: str, settings: Figures, start: Path | None = None) -> Run:
@@ -39,6 +39,7 @@ def main(
     case("start-backbone", partial(isolated, _pretrain, models / "backbone"))
     for data in datasets or ("chess", "aquarium"):
         runs = {
+            "random": run_of(data, SHORT),
             "imagenette": run_of(data, SHORT, models / "backbone"),
             "timm": run_of(data, SHORT | {"model.backbone": TIMM}),
         }

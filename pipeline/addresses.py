@@ -3,6 +3,8 @@
 import os
 from urllib.parse import unquote, urlsplit
 
+from scnet.errors import UserError
+
 
 def tracking_server() -> str | None:
     """`MLFLOW_TRACKING_URI` if it names a server.
@@ -16,5 +18,10 @@ def tracking_server() -> str | None:
         os.environ["MLFLOW_TRACKING_USERNAME"] = unquote(url.username)
         os.environ["MLFLOW_TRACKING_PASSWORD"] = unquote(url.password or "")
     clean = url._replace(netloc=url.netloc.rpartition("@")[2]).geturl()
+    if "@" in clean:
+        raise UserError(
+            "MLFLOW_TRACKING_URI seems to hold a password with /, ? or # in it. Move the "
+            "credentials to MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD."
+        )
     os.environ["MLFLOW_TRACKING_URI"] = clean
     return clean

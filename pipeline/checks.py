@@ -107,6 +107,8 @@ def _ask_nodes(store: Store, *paths: Path) -> list[tuple[Node, tuple[dict[str, s
         for node, answer in asked:
             try:
                 answers.append((node, ray.get(answer, timeout=ANSWER_SECONDS)))
+            except ray.exceptions.GetTimeoutError:
+                answers.append((node, (_versions(), f"no answer in {ANSWER_SECONDS} seconds")))
             except ray.exceptions.RayError as error:
                 if node in live_nodes():  # one that has just gone is no reason to stop
                     cause = str(error).strip().splitlines()[-1]

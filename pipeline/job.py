@@ -4,6 +4,7 @@ Ray Train's workers and Ray Tune's trials all call `work`. The driver reads the 
 """
 
 import tempfile
+import time
 import uuid
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -13,6 +14,7 @@ from typing import Any
 
 from torch import distributed
 
+from pipeline.outages import PATIENCE
 from pipeline.polling import polling
 from pipeline.store import Storage, Store
 from scnet.data.shards import Dataset
@@ -35,6 +37,7 @@ class Progress:
     workers: int = 0
     fraction: float = 0.0
     history: Sequence[Record] = ()
+    unsaved: bool = False  # the latest checkpoint could not be written
 
     @classmethod
     def read(cls, home: Store) -> "Progress":
@@ -131,9 +134,19 @@ def _train(job: Job, sender: "_Sender") -> dict[str, Any]:
             halfway = _halfway(sender.progress.history)
             return halfway | {"status": "stopped", "ap": halfway["halfway_ap"]}
         if sender.leads:
-            (job.home / "model").send(out)
+            _deliver(out, job.home / "model")
     ended = {"status": "complete", "ap": metrics.get("ap"), "metrics": metrics}
     return _halfway(sender.progress.history) | ended
+
+
+def _deliver(model: Path, place: Store) -> None:
+    """During an outage of the store, this node has the only copy of the latest work."""
+    deadline = time.monotonic() + (0 if place.path else PATIENCE)
+    while time.monotonic() < deadline:
+        with suppress(OSError):
+            return place.send(model)
+        time.sleep(SEND_SECONDS)
+    place.send(model)
 
 
 def _halfway(history: Sequence[Record]) -> dict[str, Any]:
@@ -160,8 +173,10 @@ class _Sender:
     def tell(self, fraction: float, event: Event | None = None) -> None:
         if event and event.checkpoint and not self.home.path:
             self._saved = event.step, event.checkpoint / CHECKPOINT
-        history = event.history if event else self.progress.history
-        self.progress = replace(self.progress, fraction=fraction, history=history)
+        news: dict[str, Any] = {}
+        if event:
+            news = {"history": event.history, "unsaved": not event.checkpoint and fraction < 1}
+        self.progress = replace(self.progress, fraction=fraction, **news)
 
     def _send(self) -> None:
         progress, saved = self.progress, self._saved

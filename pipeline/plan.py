@@ -17,8 +17,6 @@ from scnet.model.card import CARD, read_card
 
 @dataclass(frozen=True)
 class Plan:
-    data: Source
-    pretrain_data: Source
     pretrain: Layers
     train: Layers
     search: Space | Table
@@ -28,23 +26,27 @@ class Plan:
 def make_plan(project: Project) -> Plan:
     """Raises `UserError` for a bad setting of any stage."""
     params, root = project.params, project.root
-    data = read_source(root, params.data.source, "data.source")
-    if data.is_none:
-        raise UserError(f"data.source: {params.data.source} names no images.")
-    check_layout(params.data.layout)
     network = {f"model.{key}": value for key, value in params.model.overrides.items()}
     base = Layers.of(params.model.name, params.train.recipe, root).then(network, "params.yaml")
     train = _with_recipe(base, params.train.overrides, "train")
     # Where the size follows from the data, later stages use the one that training chose.
     sized = train.then({"size": train.recipe.size or _trained_size(project)}, "train")
     return Plan(
-        data=data,
-        pretrain_data=read_source(root, params.pretrain.source, "pretrain.source"),
         pretrain=_with_recipe(base, params.pretrain.overrides, "pretrain"),
         train=train,
         search=_search(project, sized),
         finalists=_keeping_size(sized, params.finalists.overrides, "finalists"),
     )
+
+
+def read_sources(project: Project) -> dict[str, Source]:
+    """Of `data` and `pretrain`. Only the first stages need them: a cluster may get just shards."""
+    params, root = project.params, project.root
+    data = read_source(root, params.data.source, "data.source")
+    if data.is_none:
+        raise UserError(f"data.source: {params.data.source} names no images.")
+    check_layout(params.data.layout)
+    return {"data": data, "pretrain": read_source(root, params.pretrain.source, "pretrain.source")}
 
 
 def _trained_size(project: Project) -> int:

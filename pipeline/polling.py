@@ -3,23 +3,29 @@
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+
+from scnet.progress import say
 
 
 @contextmanager
 def polling(look: Callable[[], None], seconds: float = 1.0) -> Iterator[None]:
-    """Call `look` now and then during the block. Storage that fails is tried the next time."""
+    """Call `look` now and then during the block. Whatever fails is tried the next time."""
     ended = threading.Event()
 
     def poll() -> None:
+        told = False
         while not ended.wait(seconds):
-            with suppress(OSError):
+            try:
                 look()
+            except Exception as error:
+                if not told:
+                    say(f"Progress cannot be recorded for now, and the work goes on: {error}")
+                told = True
 
     with ThreadPoolExecutor(1) as thread:
-        poller = thread.submit(poll)
+        thread.submit(poll)
         try:
             yield
         finally:
             ended.set()
-        poller.result()

@@ -11,7 +11,7 @@ from pipeline.candidates import Candidate
 from pipeline.frontier import fits
 from pipeline.project import Project
 from pipeline.registry import version_uri
-from pipeline.release_record import Point, Record
+from pipeline.release_record import Point, Record, featured
 from pipeline.tracking import Tracker
 from pipeline.versions import CHAMPION, Versions
 from scnet.evaluation.tradeoff import Measured, plot_tradeoff
@@ -53,7 +53,7 @@ def publish(
 
 def _name_champion(record: Record, version: ModelVersion, versions: Versions) -> None:
     budget, notes = record["budget_ms"], record["notes"]
-    best = next(point for point in record["frontier"] if point["name"] == record["featured"])
+    best = featured(record)
     if not fits(best["latency_ms"], budget):
         holder = versions.champion()
         notes.append(
@@ -90,7 +90,7 @@ def _run(tracker: Tracker, run_id: str | None, name: str, key: str, parent: str 
 def _log_point(tracker: Tracker, run_id: str, point: Point, candidate: Candidate) -> None:
     figures = point["metrics"] | {"latency_ms": point["latency_ms"]}
     figures |= {f"test_{name}": value for name, value in point.get("test", {}).items()}
-    tracker.log(run_id, {f"released_{name}": value for name, value in figures.items()})
+    tracker.note(run_id, {f"released_{name}": value for name, value in figures.items()})
     # A file, since few class names are legal in the name of a metric.
     classes = {
         name: {"ap": ap, "precision_by_recall": candidate.evaluation.curves[name].tolist()}

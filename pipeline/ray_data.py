@@ -11,6 +11,7 @@ from pipeline.cluster import connected, is_private
 from scnet.data.packing import Job, Packed, map_in_threads
 from scnet.data.prepare import prepare
 from scnet.data.shards import Dataset
+from scnet.progress import say
 
 # Below both of these, threads finish before Ray would have paid for its start.
 LARGE_IMAGES = 100_000
@@ -37,7 +38,10 @@ def _reached(source: Path, out: Path) -> bool:
     from pipeline.checks import all_nodes_share
 
     with connected():
-        return all_nodes_share(out.resolve().parent, source.resolve())
+        shared = all_nodes_share(out.resolve().parent, source.resolve())
+    if not shared:
+        say("Not every node sees the source, so this machine packs it alone.")
+    return shared
 
 
 def _ray_pays(jobs: Sequence[Job]) -> bool:

@@ -21,11 +21,11 @@ from pipeline.private_trainer import PrivateTrainer
 from scnet.data.shards import Dataset
 from scnet.errors import UserError
 from scnet.files import digest
-from scnet.progress import progress, say
+from scnet.progress import Bar, progress, say
 from scnet.training.defaults import extent_of
 from scnet.training.run import Run
 
-_START_SECONDS = 90
+_SILENT_SECONDS = 180
 
 
 def train_on_ray(
@@ -39,26 +39,15 @@ def train_on_ray(
     if not job.outcome():
         with connected(), progress(title, 1.0) as bar:
             share = worker_share(nodes(), cluster.workers, most=_most_workers(job.run))
-            start, overdue = job.progress().start, time.monotonic() + _START_SECONDS
+            follower = _Follower(job.progress(), bar)
 
             def look() -> None:
-                nonlocal start, overdue
-                now = job.progress()
-                if now.start != start:
-                    overdue = math.inf
-                elif time.monotonic() > overdue:
-                    say("No worker has started yet. `ray status` shows what holds the resources.")
-                    overdue = math.inf
-                if now.start != start and now.history:
-                    say(f"Resuming from step {now.history[-1].step}, workers: {now.workers}")
-                start = now.start
-                scores = (headline(record.metrics) for record in reversed(now.history))
-                if now.fraction and overdue == math.inf:
-                    bar.update(now.fraction, next(filter(None, scores), ""))
+                follower.check_silence()
+                follower.show(now := job.progress())
                 observe(now)
 
             with polling(look):
-                fit(job, share, cluster.restarts, private=is_private(), elastic=not is_private())
+                fit(job, share, cluster.restarts, private=is_private())
     outcome = job.outcome()
     assert outcome
     if outcome["status"] == "failed":
@@ -66,12 +55,39 @@ def train_on_ray(
     return outcome["metrics"]
 
 
-def fit(job: Job, share: Share, restarts: int, *, private: bool, elastic: bool = False) -> None:
-    """Leaves the job with an outcome. An `elastic` one makes do with the workers that it can get.
+class _Follower:
+    """Tells the user what the workers have written to the store."""
+
+    def __init__(self, earlier: Progress, bar: Bar) -> None:
+        self._last, self._bar, self._heard = earlier, bar, time.monotonic()
+
+    def check_silence(self) -> None:
+        if time.monotonic() - self._heard > _SILENT_SECONDS:
+            say(
+                "No word from the workers for a while. They may be validating, waiting for "
+                "resources (see `ray status`), or unable to write to the storage."
+            )
+            self._heard = math.inf
+
+    def show(self, now: Progress) -> None:
+        if now == self._last:
+            return
+        if now.start != self._last.start and now.history:
+            say(f"Resuming from step {now.history[-1].step}, workers: {now.workers}")
+        if now.unsaved and not self._last.unsaved:
+            say("A checkpoint could not be saved. Is the disk full? Training goes on.")
+        if now.fraction:
+            scores = (headline(record.metrics) for record in reversed(now.history))
+            self._bar.update(now.fraction, next(filter(None, scores), ""))
+        self._last, self._heard = now, time.monotonic()
+
+
+def fit(job: Job, share: Share, restarts: int, *, private: bool) -> None:
+    """Leaves the job with an outcome. On a cluster it makes do with the workers that it can get.
 
     Ray Train starts and restarts the workers. Their state is the job's, so it stores none.
     """
-    count: Any = (1, share.count) if elastic and share.count > 1 else share.count
+    count: Any = (1, share.count) if not private and share.count > 1 else share.count
     with tempfile.TemporaryDirectory() as scratch:
         build: Any = partial(PrivateTrainer, folder=Path(scratch)) if private else TorchTrainer
         trainer = build(

@@ -39,6 +39,10 @@ class Record(TypedDict):
     notes: list[str]  # what the user must know about `champion`
 
 
+def featured(record: Record) -> Point:
+    return next(point for point in record["frontier"] if point["name"] == record["featured"])
+
+
 def write_record(folder: Path, record: Record) -> None:
     write_json(folder / RECORD, {"format_version": FORMAT_VERSION, **record})
 

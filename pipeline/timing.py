@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pipeline.cluster import connected, node_with, on_node
 from pipeline.params import Release, Timing
+from scnet.errors import UserError
 from scnet.inference.detector import load
 from scnet.inference.latency import Latency, measure_in_turns, write_untrained
 from scnet.model.spec import ModelSpec
@@ -36,7 +37,12 @@ def time_models(folders: Sequence[Path], timing: Timing, seconds: float) -> list
     models = [{path.name: path.read_bytes() for path in f.glob("model.*")} for f in folders]
     with connected():
         task = on_node(node_with(timing.node), _time_copies)
-        return ray.get(task.remote(models, timing.threads, seconds))
+        try:
+            return ray.get(task.remote(models, timing.threads, seconds))
+        except (ray.exceptions.NodeDiedError, ray.exceptions.TaskUnschedulableError):
+            raise UserError(
+                "The node of timing.node was lost. Run again once it is back."
+            ) from None
 
 
 def _time_copies(

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from pipeline.headline import headline
+from pipeline.installed import training_code
 from pipeline.job import Job, Progress
 from pipeline.layers import Layers
 from pipeline.outages import attempt
@@ -10,7 +11,7 @@ from pipeline.project import Project
 from pipeline.ray_train import train_on_ray
 from pipeline.tracking import Tracker
 from scnet.data.shards import Dataset
-from scnet.files import write_json
+from scnet.files import digest, write_json
 from scnet.progress import say
 from scnet.training.run import Run
 
@@ -20,13 +21,12 @@ RUN = "run.json"  # beside a model, with the id of its MLflow run
 def train_stage(
     project: Project, name: str, layers: Layers, dataset: Path, start: Path | None, out: Path
 ) -> None:
-    """Train a stage's one model. DVC keeps the result, so the job is deleted."""
+    """Train a stage's one model. The job is kept, since DVC may never get to push the result."""
     run = Run(dataset, layers.spec, layers.recipe, start)
-    job = Job.of(run, f"runs/{run.fingerprint}", project.storage)
+    job = Job.of(run, f"runs/{digest(run.fingerprint, training_code())}", project.storage)
     run_id = train_tracked(project, name, layers, job)
     job.fetch_model(out)
     write_json(out / RUN, {"run_id": run_id})
-    job.home.remove()
 
 
 def train_tracked(
@@ -37,7 +37,7 @@ def train_tracked(
     key = job.identity()
 
     def record(progress: Progress, status: str | None = None) -> str:
-        run_id = tracker.start(name, key, layers.values(), parent)
+        run_id = tracker.start(name, key, layers.values(), parent, reopen=not status)
         tracker.log_history(run_id, progress.history)
         if status:
             tracker.end(run_id, status)

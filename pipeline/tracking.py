@@ -72,14 +72,21 @@ class Tracker:
         return outages.insist(action, tracking_server() or "MLflow")
 
     def start(
-        self, name: str, key: str, params: Mapping[str, Any], parent: str | None = None
+        self,
+        name: str,
+        key: str,
+        params: Mapping[str, Any],
+        parent: str | None = None,
+        *,
+        reopen: bool = True,
     ) -> str:
         """The id of the one run for the work with this `key`, a digest."""
         if key not in self._runs:
             query = f"tags.`scnet.key` = '{key}'"
             if earlier := self.client.search_runs([self.experiment_id], query, max_results=1):
                 run = earlier[0]
-                self.client.update_run(run.info.run_id, "RUNNING")
+                if reopen:
+                    self.client.update_run(run.info.run_id, "RUNNING")
             else:
                 tags = {"scnet.key": key} | ({"mlflow.parentRunId": parent} if parent else {})
                 run = self.client.create_run(self.experiment_id, None, self._tags | tags, name)
@@ -89,7 +96,13 @@ class Tracker:
         return self._runs[key]
 
     def end(self, run_id: str, status: str) -> None:
-        self.client.set_terminated(run_id, status)
+        if self.client.get_run(run_id).info.status != status:  # or its end time would move
+            self.client.set_terminated(run_id, status)
+
+    def note(self, run_id: str, metrics: Mapping[str, Any]) -> None:
+        """Log those of a run's single figures that it does not have at this value."""
+        known = self.client.get_run(run_id).data.metrics
+        self.log(run_id, {name: v for name, v in metrics.items() if known.get(name) != v})
 
     def log(self, run_id: str, metrics: Mapping[str, Any], step: int = 0) -> None:
         """Add a point to the curve of each finite number in `metrics`."""

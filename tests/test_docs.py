@@ -1,10 +1,16 @@
+import json
 import re
-from dataclasses import fields
+from dataclasses import asdict, fields
 from pathlib import Path
 
+import jsonschema
 import pytest
+import ray
+from typer.main import get_command
 
-from pipeline.cli import COMMANDS
+from pipeline.cli import app
+from pipeline.params import Params
+from pipeline.presets import dotted, read_yaml
 from scnet.model.spec import ModelSpec
 from scnet.training.recipe import Recipe
 
@@ -14,12 +20,31 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 def test_the_manual_has_every_setting_and_command():
     manual = "".join(page.read_text() for page in PAGES)
+    commands = get_command(app).commands
     wanted = [
         *(f"`{field.name}`" for field in fields(Recipe)),
         *(f"`model.{field.name}`" for field in fields(ModelSpec)),
-        *(f"scnet {command} " for command in COMMANDS),
+        *(f"`{key}`" for key in dotted(asdict(Params()))),
+        *(f"scnet {command} " for command in commands),
+        *(
+            option
+            for c in commands.values()
+            for p in c.params
+            for option in p.opts
+            if "--" in option
+        ),
     ]
     assert [text for text in wanted if text not in manual] == []
+
+
+def test_the_help_of_every_command_has_an_example():
+    commands = get_command(app).commands
+    assert [name for name in commands if f"Example: scnet {name} " not in commands[name].help] == []
+
+
+def test_the_vm_cluster_file_fits_rays_schema():
+    schema = json.loads((Path(ray.__file__).parent / "autoscaler/ray-schema.json").read_text())
+    jsonschema.validate(read_yaml(ROOT / "conf/cluster/vm.yaml"), schema)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

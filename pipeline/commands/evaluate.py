@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from scnet.errors import UserError
-from scnet.files import check_output_file, write_json
+from scnet.files import check_output_file, read_json, write_json
 from scnet.progress import progress, say
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def evaluate(
     model: Annotated[str, typer.Argument(help="A model folder, or models:/NAME@ALIAS.")],
     source: Annotated[Path, typer.Argument(help="A dataset in any supported layout.")],
-    split: Annotated[str, typer.Option(help="train, val or test.")] = "val",
+    split: Annotated[str, typer.Option(help="train, val, test, or all for every image.")] = "val",
     json: Annotated[Path | None, typer.Option(help="Write the metrics to this file.")] = None,
     results: Annotated[
         Path | None,
@@ -29,6 +29,7 @@ def evaluate(
     """
     from pipeline.registry import resolve_model
     from scnet.data.prepare import open_dataset
+    from scnet.data.summary import SUMMARY
     from scnet.evaluation.evaluate import detect_split, has_objects, summarise
     from scnet.evaluation.results import write_results
     from scnet.inference.detector import load
@@ -38,7 +39,13 @@ def evaluate(
         check_output_file(out, source, *folder.glob("model.*"))
     if json and results and json.resolve() == results.resolve():
         raise UserError("--json and --results need a file each.")
-    detector, dataset = load(folder), open_dataset(source)
+    detector, dataset = load(folder), open_dataset(source, whole=split == "all")
+    split = "val" if split == "all" else split
+    if split == "val" and "split_made" in read_json(dataset.path / SUMMARY)["repair_counts"]:
+        say(
+            f"The data names no validation split, so this scores the {len(dataset.split(split))} "
+            "images that training holds out. If the model never saw any, use --split all."
+        )
     scorable = has_objects(dataset, split)
     if not scorable and (json or not results):
         raise UserError(

@@ -31,6 +31,8 @@ def init(
     Example: scnet init cells --data data/cells --latency-budget-ms 2
     """
     from pipeline.installed import LINKS
+    from pipeline.project import Project
+    from pipeline.remote import link_remote
     from pipeline.scaffold import create_project, settle
 
     if (
@@ -39,6 +41,7 @@ def init(
         and not (data or pretrain or latency_budget_ms)
     ):
         settle(folder)
+        link_remote(Project(folder))
         say(f"{folder} is a project already. Renewed its links to the installed code.")
         return
     create_project(folder, preset, data, pretrain, latency_budget_ms)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -13,7 +14,8 @@ import typer
 
 from scnet.errors import UserError
 from scnet.files import check_output_file
-from scnet.progress import say
+from scnet.progress import progress, say
+from scnet.text import printable
 
 if TYPE_CHECKING:
     from scnet.inference.predict import Prediction
@@ -28,7 +30,7 @@ def predict(
         float | None, typer.Option(help="Keep scores above this. Default: the model's own.")
     ] = None,
     ids: Annotated[
-        Path | None, typer.Option(help="Take the image ids for --json from this COCO file.")
+        Path | None, typer.Option(help="Take the ids for --json from this COCO file.")
     ] = None,
     exact: Annotated[
         bool, typer.Option("--exact", help="Run on the CPU in float32, not in bf16 or fp16.")
@@ -67,7 +69,10 @@ def predict(
     started, images, objects, skipped = time.perf_counter(), 0, 0, 0
     with ExitStack() as stack:
         append = stack.enter_context(results_file(json, card, image_ids)) if json else None
+        # On a terminal, the results' own lines show the progress.
+        bar = stack.enter_context(progress("Images", None, visible=not sys.stdout.isatty()))
         for result in results:
+            bar.advance()
             if isinstance(result, Skipped):
                 skipped += 1
                 say(f"Skipped. {result.reason}")
@@ -87,9 +92,11 @@ def predict(
 
 
 def _line(prediction: Prediction, classes: Sequence[str]) -> str:
-    """For example `street.jpg: 3 car, 1 person`, with control characters made harmless."""
+    """For example `street.jpg: 3 car, 1 person`."""
+    from scnet.inference.nms import MAX_DETECTIONS
+
     path, frame, found = prediction
     counts = Counter(found.labels.tolist()).most_common()
     objects = ", ".join(f"{count} {classes[label]}" for label, count in counts) or "nothing"
-    line = f"{path}{'' if frame is None else f' frame {frame}'}: {objects}"
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
+    most = ", which is the limit" if len(found.labels) == MAX_DETECTIONS else ""
+    return printable(f"{path}{'' if frame is None else f' frame {frame}'}: {objects}{most}")

@@ -42,7 +42,7 @@ def stage(name: Annotated[str, Argument(help=f"One of: {', '.join(STAGES)}.")]) 
     module = import_module(f"pipeline.stages.{name}")
     logs.divert()
     with ExitStack() as connection:
-        if not is_private() and name not in _LOCAL:
+        if not is_private() and (name not in _LOCAL or project.params.timing.node):
             connection.enter_context(connected())
             checks.check_cluster(project)
         module.run(project)

@@ -40,7 +40,7 @@ def effects(trials: Sequence[Trial]) -> list[Effect]:
     rows = list(zip(_values(trials), trials, strict=True))
     scored = [(values, t["ap"]) for values, t in rows if t["status"] == "complete"]
     timed = [(values, t["latency_ms"]) for values, t in rows if t["latency_ms"]]
-    base = next((values for values, trial in rows if not trial["settings"]), None)
+    base = next((values for values, trial in rows if set(trial["settings"]) <= {"seed"}), None)
     found = []
     for key in rows[0][0] if rows else ():
         tried = Counter(values[key] for values, _ in timed)
@@ -59,6 +59,9 @@ def effects(trials: Sequence[Trial]) -> list[Effect]:
 def _values(trials: Sequence[Trial]) -> list[Values]:
     """A table's rows have no searched values, so their changes from the base run stand in."""
     stated = [trial.get("values") or trial["settings"] for trial in trials]
+    for place, trial in enumerate(trials):  # another named model changes more than is searched
+        if "model" in trial["settings"]:
+            stated[place] = {**stated[place], "model": trial["settings"]["model"]}
     keys = sorted({key for values in stated for key in values} - {"seed"})
     return [{key: spell(values.get(key, UNCHANGED)) for key in keys} for values in stated]
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pipeline.frontier import fits
-from pipeline.release_record import Record
+from pipeline.release_record import Record, featured
 from pipeline.report.analysis import THRESHOLDS, Analysis
 from pipeline.report.choices import Trial
 from scnet.evaluation.text import HEADINGS
@@ -13,7 +13,7 @@ from scnet.evaluation.text import HEADINGS
 def metrics(record: Record) -> dict[str, Any]:
     """The featured point's figures, and the two ends of the frontier."""
     frontier = record["frontier"]
-    point = next(point for point in frontier if point["name"] == record["featured"])
+    point = featured(record)
     return {
         **{name: point["metrics"][name] for name in HEADINGS},
         **({"test_ap": point["test"]["ap"]} if "test" in point else {}),
@@ -29,7 +29,6 @@ def plots(
     record: Record, trials: Sequence[Trial], analysis: Analysis, classes: Sequence[str]
 ) -> dict[str, list[dict[str, Any]]]:
     """The rows of each plot, by the name of its file."""
-    curves = analysis.evaluation.curves.values()
     complete = [trial for trial in trials if trial["status"] == "complete"]
     names = {None: "(background)"} | {i: _label(name) for i, name in enumerate(classes)}
     pairs = [{"actual": names[a], "predicted": names[p]} for a, p in analysis.pairs.elements()]
@@ -41,8 +40,8 @@ def plots(
             {"class": _label(name), "ap": ap} for name, ap in analysis.evaluation.class_ap.items()
         ],
         "precision_recall": [
-            {"recall": round(float(recall), 2), "precision": float(sum(column)) / len(curves)}
-            for recall, *column in zip(THRESHOLDS, *curves, strict=True)
+            {"recall": round(float(recall), 2), "precision": float(precision)}
+            for recall, precision in zip(THRESHOLDS, analysis.evaluation.mean_curve, strict=True)
         ],
         "confusion": pairs,
     }

@@ -7,7 +7,7 @@ import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from pipeline.frontier import fits
-from pipeline.release_record import Point, Record
+from pipeline.release_record import Point, Record, featured
 from pipeline.report.analysis import THRESHOLDS, Analysis
 from pipeline.report.axes import Axes, ticks
 from pipeline.report.choices import Trial, effects, spell
@@ -32,12 +32,11 @@ def render(
         lstrip_blocks=True,
     )
     environment.filters.update(fraction=fraction, spell=spell, ms=lambda value: f"{value:.2f}")
-    featured = next(point for point in record["frontier"] if point["name"] == record["featured"])
     scored_trials = [trial for trial in trials if trial["status"] == "complete"]
     return environment.get_template("page.html").render(
         record=record,
-        featured=featured,
-        role=_role(featured, record["budget_ms"]),
+        featured=featured(record),
+        role=_role(featured(record), record["budget_ms"]),
         cards=cards,
         dataset=dataset,
         trials=trials,
@@ -45,7 +44,7 @@ def render(
         effects=effects(trials),
         analysis=analysis,
         ranked=sorted(analysis.evaluation.class_ap.items(), key=lambda item: -item[1]),
-        mean_curve=np.mean(list(analysis.evaluation.curves.values()), axis=0),
+        mean_curve=analysis.evaluation.mean_curve,
         grid=THRESHOLDS,
         frontier_axes=_frontier_axes(record, scored_trials),
         unit_axes=Axes(500, 390),

@@ -27,7 +27,9 @@ class Mirror:
             if self._closed.get(trial.name) == (status := trial.status):
                 continue
             key = digest(parent, trial.name)
-            trial.run_id = self.tracker.start(trial.name, key, trial.params, parent)
+            trial.run_id = self.tracker.start(
+                trial.name, key, trial.params, parent, reopen=status == "waiting"
+            )
             self.tracker.log_history(trial.run_id, Progress.read(home(trial)).history)
             if status != "waiting":
                 self._end(trial, trial.run_id)
@@ -42,8 +44,7 @@ class Mirror:
 
     def _end(self, trial: Trial, run_id: str) -> None:
         client = self.tracker.client
-        if "latency_ms" not in client.get_run(run_id).data.metrics:
-            self.tracker.log(run_id, {"latency_ms": trial.latency_ms})
+        self.tracker.note(run_id, {"latency_ms": trial.latency_ms})
         for tag in ("status", "runtime", "hardware", "error"):
             if value := getattr(trial, tag):
                 client.set_tag(run_id, f"scnet.{tag}", value[:1000])

@@ -88,6 +88,9 @@ def read_table(
     cumulative = preset.form == "cumulative"
     rows: list[Row] = []
     for row in preset.rows:
+        fixed = {key for key, value in row.set.items() if not isinstance(value, Mapping)}
+        if clash := sorted(fixed & set(reduction[1])):
+            raise UserError(f"{reduction[0]}: the row {row.name!r} sets {clash[0]} itself.")
         settings = (rows[-1].settings if cumulative and rows else {}) | base.absolute(row.set)
         rows.append(Row(row.name, settings, base.then(settings, where), row.paper))
     return Table(preset.title, base, reduction[1], preset.columns, rows, cumulative, seeds)

@@ -72,6 +72,8 @@ def run_trial(job: Job, share: Share, restarts: int, *, private: bool) -> None:
             work(job)
         else:
             fit(job, share, restarts, private=private)
+    except OSError:  # of the storage, and no fault of the trial: Tune starts it again
+        raise
     except Exception as error:  # whatever one trial meets, the search goes on
         job.conclude({"status": "failed", "error": f"{type(error).__name__}: {error}"})
 
@@ -95,7 +97,7 @@ class _Rounds(Searcher):
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         trial, job = self.running.pop(trial_id)
-        lost = {"status": "failed", "error": "its worker was lost too often"}
+        lost = {"status": "failed", "error": "it lost its worker or the storage too often"}
         self._study.finish(trial, job.outcome() or lost)
 
     def save(self, checkpoint_path: str) -> None:

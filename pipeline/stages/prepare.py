@@ -1,13 +1,12 @@
 """Check the detection data and pack it into shards."""
 
-from pipeline.plan import make_plan
+from pipeline.plan import read_sources
 from pipeline.project import Project
 from pipeline.sources import prepare_source
 from scnet.progress import say
 
 
 def run(project: Project) -> None:
-    plan = make_plan(project)
-    data = project.params.data
-    prepare_source(project.root, plan.data, project.dataset, "detection", data.layout, data.ray)
+    source, data = read_sources(project)["data"], project.params.data
+    prepare_source(project.root, source, project.dataset, "detection", data.layout, data.ray)
     say(f"Wrote the dataset to {project.dataset}")

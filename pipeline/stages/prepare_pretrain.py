@@ -1,6 +1,6 @@
 """Check the classification data and pack it into shards."""
 
-from pipeline.plan import make_plan
+from pipeline.plan import read_sources
 from pipeline.project import Project
 from pipeline.sources import prepare_source
 from scnet.files import write_json
@@ -8,7 +8,7 @@ from scnet.progress import say
 
 
 def run(project: Project) -> None:
-    source = make_plan(project).pretrain_data
+    source = read_sources(project)["pretrain"]
     if source.is_none:
         write_json(project.pretrain_dataset / "off.json", {"pretraining": False})
         say("There is no pretraining data.")

@@ -8,7 +8,7 @@ from scnet.progress import say
 
 def run(project: Project) -> None:
     plan = make_plan(project)
-    if plan.pretrain_data.is_none:
+    if (project.pretrain_dataset / "off.json").exists():
         write_json(project.backbone / "off.json", {"pretraining": False})
         say("Pretraining is off, so the detector starts from scratch.")
         return

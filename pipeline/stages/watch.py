@@ -3,7 +3,7 @@
 Only a project with such a dataset has this stage. It runs every time, and reads no file's content.
 """
 
-from pipeline.plan import make_plan
+from pipeline.plan import read_sources
 from pipeline.project import Project
 from pipeline.sources import check_present, folder_of
 from scnet.data.prepare import source_fingerprint
@@ -11,8 +11,7 @@ from scnet.files import write_json
 
 
 def run(project: Project) -> None:
-    plan = make_plan(project)
-    sources = {"data": plan.data, "pretrain": plan.pretrain_data}
+    sources = read_sources(project)
     for name, source in sources.items():  # before a long download
         check_present(project.root, source, f"{name}.source")
     for name, source in sources.items():

@@ -1,16 +1,15 @@
 """A project's job, from the machine that submits it."""
 
 import os
+import platform
 import re
-import socket
 import sys
 import tempfile
 import time
 import uuid
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
-from urllib.parse import urlsplit
+from typing import Any, TypeVar
 
 from ray.exceptions import AuthenticationError
 from ray.job_submission import JobDetails, JobSubmissionClient
@@ -18,7 +17,7 @@ from ray.job_submission import JobDetails, JobSubmissionClient
 from pipeline.addresses import tracking_server
 from pipeline.checks import check_storage, check_tracking
 from pipeline.installed import use_own_commands
-from pipeline.plan import make_plan
+from pipeline.plan import make_plan, read_sources
 from pipeline.presets import read_yaml
 from pipeline.project import Project
 from pipeline.remote import REMOTE, link_remote
@@ -30,7 +29,7 @@ from scnet.progress import say
 T = TypeVar("T")
 
 _PREPARING = ("watch", "prepare", "prepare_pretrain")
-_CONNECT_SECONDS = 10
+_TIMEOUTS = 10, 120  # seconds to connect, and to answer
 _RECONNECTS = 30  # two seconds apart
 _RAY_LINE = re.compile(r"^(\d{4}-\S+ \S+\s+INFO job_manager|Running entrypoint for job).*\n", re.M)
 
@@ -39,12 +38,20 @@ class Submission:
     """`order` is the job that was submitted, until its results are home."""
 
     def __init__(self, project: Project, address: str) -> None:
-        self.project, self.client = project, _connect(address)
+        self.project, self.address = project, address.rstrip("/")
+        self.client = _connect(self.address)
         self.order = Order.read(project.order) if project.order.exists() else None
+        if self.order and self.order.address != self.address and not self.details():
+            raise UserError(
+                f"This project's job {self.order.job} is at {self.order.address}. Use that "
+                f"address, or if that cluster is gone, delete {project.order}."
+            )
         use_own_commands()
 
     def start(self) -> str:
-        project, plan = self.project, make_plan(self.project)
+        project = self.project
+        make_plan(project)
+        paths = [source.path for source in read_sources(project).values() if source.path]
         travels = project.shared is not None
         if travels and not tracking_server():
             raise UserError(
@@ -54,12 +61,13 @@ class Submission:
         check_tracking(project)
         check_storage(project)
         done: tuple[str, ...] = ()
-        paths = [source.path for source in (plan.data, plan.pretrain_data) if source.path]
         if travels and paths and all((project.root / path).exists() for path in paths):
             done = self._prepare_here()
         name = f"{project.params.name}-{uuid.uuid4().hex[:8]}"
-        commit = git_commit(project.root)
-        order = Order(name, str(project.root), travels, done, tracking_server(), commit)
+        order = Order(
+            name, self.address, platform.node(), str(project.root), project.params.cluster.storage,
+            done, tracking_server(), git_commit(project.root),
+        )  # fmt: skip
         with tempfile.TemporaryDirectory() as bundle:
             modules = write_bundle(Path(bundle), order)
             order.write(project.order)
@@ -87,19 +95,14 @@ class Submission:
     def details(self) -> JobDetails | None:
         """None if the cluster does not know the job, as after its head was replaced."""
         assert self.order
-        try:
-            return _patiently(self.client.get_job_info, self.order.job)
-        except RuntimeError as error:
-            if "404" not in str(error):
-                raise UserError(f"Cannot ask for {self.order.job}: {error}") from None
-            return None
+        return _patiently(self.client.get_job_info, self.order.job)
 
     def follow(self) -> int:
         """Print the job's log until it ends, and return its exit status."""
         assert self.order
         shown = 0
         while details := self.details():
-            log = _patiently(self.client.get_job_logs, self.order.job)
+            log = _patiently(self.client.get_job_logs, self.order.job) or ""
             sys.stdout.write(_RAY_LINE.sub("", log[shown:]))
             sys.stdout.flush()
             shown = max(shown, len(log))
@@ -116,37 +119,47 @@ class Submission:
     def stop(self) -> None:
         assert self.order
         if self.details():
-            self.client.stop_job(self.order.job)
+            _patiently(self.client.stop_job, self.order.job)
         while (details := self.details()) and not details.status.is_terminal():
             time.sleep(1)
 
     def collect(self) -> None:
         """Bring home what the ended job finished."""
         assert self.order
-        project = self.project
-        results = project.shared / "jobs" / self.order.job if project.shared else None
-        if self.order.travels and results and results.is_whole():
+        project, results = self.project, self.order.results
+        if results and results.is_whole():
+            if project.params.cluster.storage != self.order.storage:
+                raise UserError(
+                    f"Set cluster.storage back to {self.order.storage} for the results."
+                )
             link_remote(project)
             with tempfile.TemporaryDirectory() as scratch:
                 results.fetch(Path(scratch))
                 copy_files(Path(scratch), project.root, RESULTS)
-            if dvc(project.root, "pull", "--remote", REMOTE, "--allow-missing"):
-                raise UserError("Cannot pull the job's outputs. Run this again to try again.")
+            stages = read_yaml(project.root / "dvc.yaml")["stages"]
+            if dvc(project.root, "pull", "--remote", REMOTE, "--allow-missing", *stages):
+                raise UserError(
+                    "Cannot pull the job's outputs. Move any files of your own out of outputs/, "
+                    "check the storage, and run this again."
+                )
             results.remove()
         project.order.unlink()
         self.order = None
 
 
+class _Client(JobSubmissionClient):
+    def _do_request(self, *arguments: Any, **options: Any) -> Any:
+        """Ray's own requests have no time limit."""
+        return super()._do_request(*arguments, **{"timeout": _TIMEOUTS} | options)
+
+
 def _connect(address: str) -> JobSubmissionClient:
-    url = urlsplit(address)
-    if url.scheme not in ("http", "https") or not url.hostname or url.username:
+    if not re.fullmatch(r"https?://[^@?#]+", address):
         raise UserError("--address is that of Ray's dashboard, such as http://head:8265.")
     for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):  # Ray would prefer them to `address`
         os.environ.pop(name, None)
-    try:  # Ray's own requests have no time limit
-        port = url.port or (443 if url.scheme == "https" else 80)
-        socket.create_connection((url.hostname, port), _CONNECT_SECONDS).close()
-        return JobSubmissionClient(address)
+    try:
+        return _Client(address)
     except AuthenticationError:
         raise UserError(
             f"{address} wants its token. Copy the head's ~/.ray/auth_token to this machine, or "
@@ -156,10 +169,13 @@ def _connect(address: str) -> JobSubmissionClient:
         raise UserError(f"There is no Ray dashboard at {address}: {error}") from None
 
 
-def _patiently(ask: Callable[[str], T], job: str) -> T:
+def _patiently(ask: Callable[[str], T], job: str) -> T | None:
+    """None if the cluster does not know the job."""
     for _ in range(_RECONNECTS):
         try:
             return ask(job)
-        except OSError:
+        except (OSError, RuntimeError) as error:
+            if "status code 404" in str(error):
+                return None
             time.sleep(2)
     raise UserError(f"Lost the cluster. {job} may still run: submit again to come back to it.")

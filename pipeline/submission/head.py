@@ -22,7 +22,7 @@ def carry_out(order: Order) -> int:
         os.environ.setdefault("MLFLOW_TRACKING_URI", order.tracking)
     if order.commit:
         os.environ["SCNET_GIT_COMMIT"] = order.commit
-    if order.travels:
+    if order.storage:
         return _on_a_copy(order)
     home = Project(Path(order.home))
     if not home.order.is_file() or Order.read(home.order) != order:
@@ -35,27 +35,24 @@ def carry_out(order: Order) -> int:
 
 def _on_a_copy(order: Order) -> int:
     """Each stage is pushed as it ends, so a later job starts from there, on any head."""
-    root = user_cache() / "jobs" / digest(order.home)  # kept, with its downloads and DVC's cache
+    root = user_cache() / "jobs" / digest(order.machine, order.home)  # kept, with its downloads
     (root / "dvc.lock").unlink(missing_ok=True)
     copy_files(BUNDLE / PROJECT, root, [path.name for path in (BUNDLE / PROJECT).glob("[!.]*")])
     copy_files(BUNDLE / PROJECT, root, [".dvcignore", ".dvc/config"])
     pipeline = read_yaml(root / "dvc.yaml")
     link_code(root, pipeline["vars"][0]["code"])
-    project = Project(root)
-    link_remote(project)
-    assert project.shared
-    try:
-        if order.done and (status := dvc(root, "pull", "--quiet", "--force", *order.done)):
+    link_remote(Project(root))
+    if order.done and (status := dvc(root, "pull", "--quiet", "--force", *order.done)):
+        return status
+    for stage in (name for name in _in_order(root) if name not in order.done):
+        status = dvc(root, "repro", "--single-item", "--pull", stage)
+        if status := status or dvc(root, "push", "--quiet", "--run-cache", stage):
             return status
-        for stage in (name for name in _in_order(root) if name not in order.done):
-            status = dvc(root, "repro", "--single-item", "--pull", stage)
-            if status := status or dvc(root, "push", "--quiet", "--run-cache", stage):
-                return status
-        return 0
-    finally:
-        with tempfile.TemporaryDirectory() as scratch:
+        with tempfile.TemporaryDirectory() as scratch:  # now, since a job is stopped without notice
+            assert order.results
             copy_files(root, Path(scratch), RESULTS)
-            (project.shared / "jobs" / order.job).send(Path(scratch))
+            order.results.send(Path(scratch))
+    return 0
 
 
 def _in_order(root: Path) -> list[str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pipeline.installed import PACKAGES
 from pipeline.presets import TEMPLATE
+from pipeline.store import Store
 from scnet.files import read_json, write_json
 from scnet.settings import parse
 
@@ -21,8 +22,10 @@ RESULTS = ("dvc.lock", "reports")  # what DVC's cache does not carry
 @dataclass(frozen=True)
 class Order:
     job: str
-    home: str  # the project's folder, on the machine that submitted it
-    travels: bool  # whether the job works on a copy, and returns its results through the storage
+    address: str
+    machine: str  # the one that submitted it
+    home: str  # the project's folder there
+    storage: str | None  # with one, the job works on a copy, and its results return through it
     done: tuple[str, ...] = ()  # stages that ran at home, where their sources are
     tracking: str | None = None
     commit: str | None = None
@@ -30,6 +33,10 @@ class Order:
     @classmethod
     def read(cls, path: Path) -> "Order":
         return parse(cls, read_json(path), str(path))
+
+    @property
+    def results(self) -> Store | None:
+        return Store(self.storage) / "jobs" / self.job if self.storage else None
 
     def write(self, path: Path) -> None:
         write_json(path, asdict(self))
@@ -45,7 +52,7 @@ def write_bundle(folder: Path, order: Order) -> list[str]:
         shutil.copytree(package, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
     order.write(folder / ORDER)
     copy_files(TEMPLATE, folder / "pipeline" / "template", TEMPLATE_FILES)
-    if order.travels:  # DVC's own settings may hold credentials, so the job takes the template's
+    if order.storage:  # DVC's own settings may hold credentials, so the job takes the template's
         own = [name for name in TEMPLATE_FILES if name != ".dvc/config"]
         copy_files(Path(order.home), folder / PROJECT, (*own, *RESULTS))
         copy_files(TEMPLATE, folder / PROJECT, [".dvc/config"])
@@ -53,12 +60,11 @@ def write_bundle(folder: Path, order: Order) -> list[str]:
 
 
 def copy_files(source: Path, target: Path, names: Sequence[str]) -> None:
-    """Replace each of `names` under `target`, if `source` has it."""
+    """Copy each of `names` to `target`, if `source` has it."""
     for name in names:
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         if (source / name).is_dir():
-            shutil.rmtree(target / name, ignore_errors=True)
-            shutil.copytree(source / name, target / name)
+            shutil.copytree(source / name, target / name, dirs_exist_ok=True)
         elif (source / name).exists():
             shutil.copyfile(source / name, target / name)
 

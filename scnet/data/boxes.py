@@ -95,7 +95,9 @@ def _fit(
             return Repair.MISFIT if len(rows) else Repair.WRONG_SIZE
         rows[:, CORNERS] = _turned(rows[:, CORNERS], size, orientation)
         return Repair.TURNED
-    return Repair.WRONG_SIZE if (rows[:, [X2, Y2]] <= size + 1).all() else Repair.MISFIT
+    # Boxes that fit both shapes may have been drawn on a stretched copy.
+    real, stated = ((rows[:, [X2, Y2]] <= bound + 1).all() for bound in (size, declared))
+    return Repair.WRONG_SIZE if real and not (stated and len(rows)) else Repair.MISFIT
 
 
 def _turned(

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from itertools import pairwise
 from typing import NamedTuple
 
 import cv2
@@ -109,8 +110,10 @@ def _eight_bit(grey: NDArray[np.generic]) -> Pixels:
     """Scale deep grey by the range in use, so that a 12-bit camera's image is not black."""
     values = np.nan_to_num(grey.astype(np.float32), posinf=0).clip(0)
     peak = float(values.max())
+    # White moves from one range to the next by degrees, so that like images stay alike.
     ranges = (1, 255, 4095, 65535) if grey.dtype.kind == "f" else (255, 4095, 65535)
-    white = next((top for top in ranges if peak <= top), peak)
+    knots = [knot for low, high in pairwise(ranges) for knot in ((low, low), (3 * low, high))]
+    white = max(float(np.interp(peak, *zip(*knots, strict=True))), peak)
     return np.rint(values * (255 / white)).astype(np.uint8)
 
 

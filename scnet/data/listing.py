@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scnet.data import limits
+from scnet.data.names import folder_of, split_named
 from scnet.data.repairs import Repair, Repairs
 from scnet.errors import UserError
 
@@ -64,6 +65,14 @@ class Listing:
         rows = self.box_rows()
         rows[:, LABEL] = places[rows[:, LABEL].astype(np.int64)]
         self.classes = {name: index for index, name in enumerate(names)}
+
+    def split_by_folders(self) -> None:
+        """Where one label file covers several splits, the images' folders tell them apart."""
+        unsaid = [sample for sample in self.samples if sample.split is None]
+        named = [split_named(folder_of(sample.name)) for sample in unsaid]
+        if len(set(named)) > 1:
+            for sample, split in zip(unsaid, named, strict=True):
+                sample.split = split
 
     def box_rows(self) -> NDArray[np.float64]:
         """A (K, 8) view of the boxes."""

@@ -1,12 +1,12 @@
 """Check each image and copy its file into a shard: the parallel part of preparation."""
 
 import hashlib
-import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -54,8 +54,7 @@ Mapper = Callable[[Callable[[Job], Packed], Sequence[Job]], Iterable[Packed]]
 
 def map_in_threads(function: Callable[[Job], Packed], jobs: Sequence[Job]) -> Iterator[Packed]:
     """Decoding, hashing and file access all release the GIL, so threads fill the cores."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with ThreadPoolExecutor(min(cores or 1, 16)) as pool:
+    with ThreadPoolExecutor(min(cv2.getNumberOfCPUs(), 16)) as pool:
         yield from pool.map(function, jobs)
 
 

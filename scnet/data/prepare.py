@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scnet.data import limits
+from scnet.data.archives import ARCHIVE_SUFFIX
 from scnet.data.boxes import clean_boxes
 from scnet.data.listing import CROWD, DETECTION, IMAGE, Listing
 from scnet.data.names import SPLITS, TRAIN, VAL
@@ -29,9 +30,17 @@ from scnet.progress import say
 
 
 def prepare(
-    source: Path, out: Path, *, layout: str | None = None, mapper: Mapper = map_in_threads
+    source: Path,
+    out: Path,
+    *,
+    layout: str | None = None,
+    mapper: Mapper = map_in_threads,
+    whole: bool = False,
 ) -> Dataset:
-    """Prepare `source` into the folder `out`, whole or not at all. The source is only read."""
+    """Prepare `source` into the folder `out`, whole or not at all. The source is only read.
+
+    With `whole`, every labelled image is in the validation split.
+    """
     source, out = Path(source), Path(out)
     check_layout(layout)
     with _clear_failures(out):
@@ -41,7 +50,7 @@ def prepare(
             if is_prepared(source):
                 _copy(Dataset(source), folder)
             else:
-                _build(source, folder, layout, mapper)
+                _build(source, folder, layout, mapper, whole)
         dataset = Dataset(out)
         for split in set(earlier) & set(SPLITS):
             if split not in dataset.splits or dataset.kind != DETECTION:
@@ -50,14 +59,17 @@ def prepare(
     return dataset
 
 
-def open_dataset(source: Path) -> Dataset:
+def open_dataset(source: Path, *, whole: bool = False) -> Dataset:
     """A prepared dataset as it is. Any other is prepared into the user's cache, once per change."""
     source = Path(source)
     if is_prepared(source):
+        if whole:
+            raise UserError(f"{source} is prepared, so its splits are fixed. Name one of them.")
         return Dataset(source)
-    current = source_fingerprint(source)
+    readers = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    current = digest(source_fingerprint(source), *readers)  # an upgrade may read it better
     cache = user_cache() / "datasets"
-    home = cache / digest(str(source.resolve()))
+    home = cache / digest(str(source.resolve()), whole)
     with _clear_failures(home):
         home.mkdir(parents=True, exist_ok=True)
         with (home / "lock").open("w") as lock:
@@ -70,7 +82,7 @@ def open_dataset(source: Path) -> Dataset:
             versions = [entry for entry in home.iterdir() if entry.is_dir()]
             for stale in sorted(versions, key=lambda entry: entry.stat().st_mtime)[:-1]:
                 shutil.rmtree(stale)
-            return prepare(source, home / current)
+            return prepare(source, home / current, whole=whole)
 
 
 def source_fingerprint(source: Path) -> str:
@@ -93,10 +105,15 @@ def source_fingerprint(source: Path) -> str:
     return digest(FORMAT, chosen, total.digest())
 
 
-def _build(source: Path, folder: Path, layout: str | None, mapper: Mapper) -> None:
+def _build(source: Path, folder: Path, layout: str | None, mapper: Mapper, whole: bool) -> None:
     scratch = folder / "unpacked"
+    say(f"Reading {source}")
     tree = open_tree(source, scratch)
     layout, listing = read_source(tree, layout)
+    for name in filter(ARCHIVE_SUFFIX.search, tree.files):
+        listing.repairs.add(Repair.UNUSED_FILE, name, "an archive beside images is not opened")
+    for sample in listing.samples if whole else ():
+        sample.split = sample.split if sample.split in listing.unlabelled else VAL
     _check_listing(listing, source)
     names = [sample.name for sample in listing.samples]
     facts, unreadable, digests = pack_images(names, [tree.files[n] for n in names], folder, mapper)
@@ -172,7 +189,8 @@ def _check_boxes(
 
 
 def _say_repairs(dataset: Dataset) -> None:
-    for line in repair_lines(read_json(dataset.path / SUMMARY), dataset.path):
+    summary = read_json(dataset.path / SUMMARY)
+    for line in (*repair_lines(summary, dataset.path), *summary["warnings"]):
         say(line)
 
 

@@ -23,13 +23,13 @@ class Repair(Enum):
     UNREADABLE = "unreadable images, skipped"
     MISFIT = "images that their labels do not fit, skipped"
     REPEATED_IMAGE = "images listed twice, read once"
-    LEAKED = "training images also in validation or test, kept out of training"
+    LEAKED = "images also in validation or test, kept there only"
     SPLIT_MADE = "images moved to a new validation split"
     PARENT_DROPPED = "unused parent categories, dropped"
     CATEGORY_ID = "categories matched by name to another id"
     NO_NAMES = "classes with no name, called by their number"
     RENUMBERED = "splits with image ids that are not unique whole numbers, renumbered"
-    UNUSED_FILE = "label files not used"
+    UNUSED_FILE = "label files or archives not used"
 
 
 class Repairs:

@@ -26,10 +26,18 @@ def assign_splits(
     for index in np.flatnonzero(usable).tolist():
         members[listing.samples[index].split or TRAIN].append(index)
     if members[TRAIN]:
-        members[TRAIN] = _without_leaks(listing, members, contents)
+        held_out = members[TEST] + members[VAL]
+        members[TRAIN] = _without_leaks(listing, members[TRAIN], held_out, contents)
+        if not members[TRAIN]:
+            raise UserError(
+                "Every training image is also in validation or test, so scores would mean nothing. "
+                "Give those splits other images, or remove them and a validation split is made."
+            )
+        if TEST not in listing.unlabelled:  # validation chooses the model that test then scores
+            members[TEST] = _without_leaks(listing, members[TEST], members[VAL], contents)
     if members[TRAIN] and not members[VAL]:
         shown, taught = _classes_of(listing, rows), _classes_of(listing, rows[rows[:, CROWD] == 0])
-        moved = _choose_validation(members[TRAIN], contents, shown, taught)
+        moved = _choose_validation(members[TRAIN], _by_original(listing, contents), shown, taught)
         members[VAL] = sorted(moved)
         members[TRAIN] = [index for index in members[TRAIN] if index not in moved]
         for index in members[VAL]:
@@ -38,23 +46,24 @@ def assign_splits(
 
 
 def _without_leaks(
-    listing: Listing, members: dict[str, list[int]], contents: list[Content]
+    listing: Listing, images: list[int], others: list[int], contents: list[Content]
 ) -> list[int]:
-    held_out = {contents[index]: index for index in members[TEST] + members[VAL]}
+    twins = {contents[index]: listing.samples[index] for index in others}
     kept = []
-    for index in members[TRAIN]:
-        if contents[index] in held_out:
-            twin = listing.samples[held_out[contents[index]]]
+    for index in images:
+        if twin := twins.get(contents[index]):
             detail = f"the same image as {twin.name} in {twin.split}"
             listing.repairs.add(Repair.LEAKED, listing.samples[index].name, detail)
         else:
             kept.append(index)
-    if not kept:
-        raise UserError(
-            "Every training image is also in validation or test, so scores would mean nothing. "
-            "Give those splits other images, or remove them and a validation split is made."
-        )
     return kept
+
+
+def _by_original(listing: Listing, contents: list[Content]) -> list[Content]:
+    """Roboflow's augmented copies, named ORIGINAL.rf.HASH, count as one image."""
+    names = [sample.name.rpartition(".rf.")[0] for sample in listing.samples]
+    least = {name: content for content, name in sorted(zip(contents, names, strict=True))[::-1]}
+    return [least[name] if name else own for name, own in zip(names, contents, strict=True)]
 
 
 def _classes_of(listing: Listing, rows: NDArray[np.float64]) -> Classes:

@@ -16,6 +16,7 @@ from scnet.data.repairs import Repair, Repairs
 from scnet.data.shards import FORMAT, Dataset, Split
 from scnet.inference.draw import draw
 from scnet.inference.letterbox import fitted, resize
+from scnet.text import printable
 
 Summary = dict[str, Any]
 
@@ -135,14 +136,14 @@ def repair_lines(summary: Summary, folder: Path) -> list[str]:
         first.setdefault(entry["kind"], entry["file"])
     lines = [
         f"{count:>9,}  {Repair[kind.upper()].value}"
-        + (f" ({_printable(first[kind])}{', ...' if count > 1 else ''})" if first[kind] else "")
+        + (f" ({printable(first[kind])}{', ...' if count > 1 else ''})" if first[kind] else "")
         for kind, count in summary["repair_counts"].items()
     ]
     return [f"Repairs, each listed in {folder / SUMMARY}:", *lines] if lines else []
 
 
 def describe(dataset: Dataset, summary: Summary, size: int) -> list[str]:
-    """Counts by class and split, box sizes at the training resolution `size`, and warnings."""
+    """Counts by class and split, and box sizes at the training resolution `size`."""
     splits, is_detection = summary["splits"], dataset.kind == DETECTION
 
     def cell(counts: Summary) -> str:
@@ -151,7 +152,7 @@ def describe(dataset: Dataset, summary: Summary, size: int) -> list[str]:
     table = [["images / boxes" if is_detection else "images", *splits]]
     table.append(["all", *map(cell, splits.values())])
     for name in dataset.classes[:_MOST_CLASS_LINES]:
-        table.append([_printable(name), *(cell(s["classes"][name]) for s in splits.values())])
+        table.append([printable(name), *(cell(s["classes"][name]) for s in splits.values())])
     first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
     lines = [
         "   ".join([title.ljust(first), *map(str.rjust, cells, widths)]) for title, *cells in table
@@ -167,9 +168,4 @@ def describe(dataset: Dataset, summary: Summary, size: int) -> list[str]:
             f"and the median is {sizes['median']:.0f}.",
             f"{sizes['tiny']:.0%} have a side under {_TINY} px{advice}.",
         ]
-    return lines + [f"Warning: {warning}" for warning in summary["warnings"]]
-
-
-def _printable(text: str) -> str:
-    """Keep a name from steering the terminal."""
-    return text if text.isprintable() else repr(text)
+    return lines

@@ -32,6 +32,10 @@ class Evaluation:
     class_ap: dict[str, float]  # only classes with objects in the split
     curves: dict[str, np.ndarray]  # by class: (101,) precision at IoU 0.5, for recall 0 to 1
 
+    @property
+    def mean_curve(self) -> np.ndarray:
+        return np.mean(list(self.curves.values()), axis=0)
+
 
 def evaluate(detector: Detector, dataset: Dataset, split: str = "val") -> Evaluation:
     """Detect every image of a split, and score the detections."""

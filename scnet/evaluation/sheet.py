@@ -10,6 +10,7 @@ from PIL import Image
 from scnet.errors import UserError
 from scnet.files import staged_file
 from scnet.inference.letterbox import fitted, resize, size_of
+from scnet.text import printable
 
 PANEL = 480  # the longest side of each picture, in pixels
 FORMATS = (".png", ".jpg", ".jpeg", ".webp")
@@ -55,6 +56,5 @@ def save(out: Path, sheet: np.ndarray) -> None:
 
 def _caption(text: str, width: int) -> np.ndarray:
     strip = np.full((_CAPTION, width, 3), 255, np.uint8)
-    printable = "".join(letter if letter.isprintable() else " " for letter in text)
-    cv2.putText(strip, printable, (0, _CAPTION - 7), (30, 30, 30), cv2.FontFace("sans"), 15)
+    cv2.putText(strip, printable(text), (0, _CAPTION - 7), (30, 30, 30), cv2.FontFace("sans"), 15)
     return strip

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from scnet.evaluation.coco import UNDEFINED
+from scnet.text import printable
 
 HEADINGS = {
     "ap": "AP",
@@ -25,7 +26,7 @@ def summary_table(metrics: Mapping[str, float]) -> str:
 
 
 def class_table(class_ap: Mapping[str, float]) -> str:
-    """AP by class, best first. Control characters in a name are spelt out, not sent."""
+    """AP by class, best first."""
     ranked = sorted(class_ap.items(), key=lambda item: -item[1])
-    lines = [f"{ap:<8.3f}{name if name.isprintable() else ascii(name)}" for name, ap in ranked]
+    lines = [f"{ap:<8.3f}{printable(name)}" for name, ap in ranked]
     return "\n".join([f"{'AP':<8}class", *lines])

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from scnet.text import printable
+
 _FONT = cv2.FontFace("sans")
 _LAST_GLYPH = "\u06ff"  # OpenCV's font has the European and Middle Eastern alphabets
 
@@ -32,7 +34,7 @@ def draw(
 
 def _name(classes: Sequence[str], label: int) -> str:
     """A class's name, after its index if the font would show question marks for it."""
-    name = "".join(letter if letter.isprintable() else " " for letter in classes[label])
+    name = printable(classes[label])
     return f"{label}: {name}" if max(name, default="") > _LAST_GLYPH else name
 
 

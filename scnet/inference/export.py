@@ -44,18 +44,19 @@ def export(
     out: Path,
     format: Format,
     calibration: Split | None = None,
-    samples: int | None = None,
 ) -> agreement.Difference:
     """Exports the trained `model` to the folder `out`, which appears only if it passes the check.
 
-    With `calibration`, the result is INT8, calibrated on `samples` of that split's images.
+    With `calibration`, the result is INT8, calibrated on some of that split's images.
     Returns how far the export is from PyTorch, at the precision that it will run in.
     """
     if format not in FILES:
         raise UserError(f"The format must be onnx or openvino, not {format!r}.")
     check_export(model, out)
     network, card = load_network(model)
-    images = [] if calibration is None else _sample(calibration, samples, card.size)
+    images = [] if calibration is None else _sample(calibration, card.size)
+    if images:
+        say(f"Calibrating INT8 on {len(images)} images")
     reference = TorchRuntime(network, card)
     with staged_folder(out) as folder:
         write_export(network, card, folder, format, images)
@@ -108,12 +109,9 @@ def write_export(
     write_card(folder, card)
 
 
-def _sample(split: Split, count: int | None, longest: int) -> list[np.ndarray]:
+def _sample(split: Split, longest: int) -> list[np.ndarray]:
     """Images from all over the split, at the network's scale."""
-    count = CALIBRATION_IMAGES if count is None else count
-    if min(count, len(split)) < 1:
-        raise UserError("INT8 needs at least one image to calibrate on.")
-    chosen = np.random.default_rng(0).permutation(len(split))[:count]
+    chosen = np.random.default_rng(0).permutation(len(split))[:CALIBRATION_IMAGES]
     images = (split.image(int(index), longest) for index in chosen)
     return [resize(image, fitted(size_of(image), longest)) for image in images]
 

@@ -86,6 +86,9 @@ class Predictor:
                 if write:
                     write(drawn)
                 yield Prediction(path, number, found)
+            stated = capture.get(cv2.CAP_PROP_FRAME_COUNT)  # some formats only estimate it
+            if number + 2 < 0.95 * stated:
+                yield Skipped(f"{path} ends after {number + 1} of its {stated:.0f} frames.")
 
     def _detect(self, pixels: np.ndarray) -> tuple[Detections, np.ndarray]:
         """The detections, and the image, with them drawn on it if drawings are wanted."""

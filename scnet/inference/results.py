@@ -23,10 +23,12 @@ class ImageIds:
         self.listed: dict[str, list[tuple[tuple[str, ...], ImageId]]] = defaultdict(list)
         self.numbered_in: Path | None = None
         try:
-            for image in read_json(truth)["images"] if truth else ():
+            content = read_json(truth) if truth else {"images": ()}
+            self.categories = {c["name"]: c["id"] for c in content.get("categories") or ()}
+            for image in content["images"]:
                 name = PureWindowsPath(image["file_name"])  # splits at either kind of slash
                 self.listed[name.name].append((name.parts, image["id"]))
-        except (KeyError, TypeError):
+        except (KeyError, TypeError, AttributeError):
             raise UserError(f"{truth} does not list images with a file_name and an id.") from None
 
     def __call__(self, path: Path, frame: int | None) -> ImageId:
@@ -54,8 +56,6 @@ def results_file(
     path: Path, card: ModelCard, ids: ImageIds
 ) -> Iterator[Callable[[Prediction], None]]:
     """Yields a function that appends a prediction. The file appears when the block ends well."""
-    if path.is_dir():
-        raise UserError(f"{path} is a folder. Name a file for the results.")
     with staged_file(path) as staging, staging.open("w", encoding="ascii") as file:
         separator = "\n"
 
@@ -76,8 +76,10 @@ def _records(prediction: Prediction, card: ModelCard, ids: ImageIds) -> Iterator
     if frame is not None:
         image["frame"] = frame
     for (left, top, right, bottom), score, label in zip(*(a.tolist() for a in found), strict=True):
+        if ids.categories and card.classes[label] not in ids.categories:
+            continue  # its own id might be another class's in that file
         yield image | {
-            "category_id": card.category_ids[label],
+            "category_id": ids.categories.get(card.classes[label], card.category_ids[label]),
             "bbox": [round(value, 2) for value in (left, top, right - left, bottom - top)],
             "score": round(score, 5),
         }

@@ -58,6 +58,25 @@ class TimmBackbone(nn.Module):
         self.mean.copy_(torch.tensor(config["mean"]).view(3, 1, 1))
         self.std.copy_(torch.tensor(config["std"]).view(3, 1, 1))
 
+    @torch.no_grad()
+    def freeze(self) -> None:
+        """Stop training the layers before stride 8, and depthwise kernels.
+
+        They hold a few percent of the weights, and take a third of a step on a CPU.
+        """
+
+        def look(layer: nn.Module, inputs: object, output: Tensor) -> None:
+            depthwise = isinstance(layer, nn.Conv2d) and 1 < layer.groups == layer.in_channels
+            if depthwise or output.shape[2] > 64 // STRIDES[0]:
+                layer.requires_grad_(False)
+
+        layers = [m for m in self.body.modules() if isinstance(m, nn.Conv2d | nn.BatchNorm2d)]
+        hooks = [layer.register_forward_hook(look) for layer in layers]
+        self.body.eval()(torch.zeros(1, 3, 64, 96))
+        self.body.train()
+        for hook in hooks:
+            hook.remove()
+
     def forward(self, images: Tensor) -> list[Tensor]:
         maps = self.body((images - self.mean) / self.std)
         return [maps[level] for level in self.levels]

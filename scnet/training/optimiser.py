@@ -1,6 +1,7 @@
 """Adam for everything, or Muon for the hidden convolutions and Adam for the rest."""
 
 from collections import defaultdict
+from itertools import product
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +11,7 @@ from scnet.training.muon import Muon
 from scnet.training.recipe import Recipe
 
 _BETA2 = {"adam": 0.999, "muon": 0.99}
+_TIMM = "backbone.body."  # pretrained weights, which the full rate would wipe out
 
 
 def _is_hidden(name: str, weight: Tensor) -> bool:
@@ -31,8 +33,12 @@ class Optimiser:
         self.state: dict[str, Tensor] = {}
         kernels: dict[str, list[Tensor]] = defaultdict(list)
         for name, weight in network.named_parameters():
+            if not weight.requires_grad:
+                continue
             if recipe.optimiser == "muon" and _is_hidden(name, weight):
-                kernels[f"{len(weight)}x{weight[0].numel()}"].append(weight)
+                kernels[
+                    f"{_TIMM * name.startswith(_TIMM)}{len(weight)}x{weight[0].numel()}"
+                ].append(weight)
             else:
                 self.adam[name] = weight
                 self.state[f"{name}.mean"] = torch.zeros_like(weight)
@@ -44,17 +50,21 @@ class Optimiser:
 
     @torch.no_grad()
     def step(self, step: int, lr: float | Tensor) -> None:
-        for muon in self.muons.values():
-            muon.step(step, lr, self.recipe.weight_decay)
-        self._adam_step(lr, decays=True)
-        self._adam_step(lr, decays=False)  # norms and biases
+        rates = {False: lr, True: lr * self.recipe.timm_lr}
+        for name, muon in self.muons.items():
+            muon.step(step, rates[name.startswith(_TIMM)], self.recipe.weight_decay)
+        for timm, decays in product((False, True), repeat=2):  # norms and biases do not decay
+            self._adam_step(rates[timm], timm=timm, decays=decays)
 
-    def _adam_step(self, lr: float | Tensor, *, decays: bool) -> None:
+    def _adam_step(self, lr: float | Tensor, *, timm: bool, decays: bool) -> None:
         grads = {
             name: weight.grad
             for name, weight in self.adam.items()
-            if weight.grad is not None and (weight.ndim > 1) == decays
+            if (name.startswith(_TIMM), weight.ndim > 1) == (timm, decays)
+            and weight.grad is not None
         }
+        if not grads:
+            return
         means, squares, steps = (
             [self.state[f"{name}.{part}"] for name in grads] for part in ("mean", "square", "steps")
         )

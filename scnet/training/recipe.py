@@ -24,6 +24,8 @@ class Recipe:
     # The optimiser. Lengths are fractions of the run.
     optimiser: Literal["muon", "adam"] = "muon"
     lr: float = 0.01
+    timm_lr: float = 0.1  # of a timm backbone, as a fraction of `lr`
+    timm_frozen: bool = True  # its first layers and its depthwise kernels
     weight_decay: float = 0.05
     schedule: Literal["linear", "cosine", "step"] = "linear"
     warmup: float = 0.03
@@ -71,7 +73,7 @@ class Recipe:
 _POSITIVE = ("epochs", "minutes", "batch", "mini_batches", "lr", "validations", "window")
 _FRACTIONS = (
     "warmup", "final_lr", "dropblock", "scale", "hue", "saturation", "value", "rgb_shift", "admix",
-    "min_visible", "window", "settle", "nms_iou",
+    "min_visible", "window", "settle", "nms_iou", "timm_lr",
 )  # fmt: skip
 
 

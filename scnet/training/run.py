@@ -111,6 +111,8 @@ def _first_weights(run: Run, card: ModelCard) -> Network:
     network = new_network(card)
     if card.spec.backbone and not (parent and parent.spec.backbone == card.spec.backbone):
         network.backbone.load_pretrained(run.spec.backbone)  # type: ignore[operator]
+    if card.spec.backbone and run.recipe.timm_frozen:
+        network.backbone.freeze()  # type: ignore[operator]
     if parent and parent_card and not inherit(network, card.classes, parent, parent_card.classes):
         raise UserError(f"{run.start} has no layer in common with the model to train.")
     return network

@@ -34,7 +34,7 @@ class Stepper:
     ) -> None:
         self.network, self.optimiser, self.task = network.train(), optimiser, task
         self.recipe, self.team, self.dtype = recipe, team, optimiser.dtype
-        self.weights = list(network.parameters())
+        self.weights = [weight for weight in network.parameters() if weight.requires_grad]
         self.gathering = [module for module in network.modules() if isinstance(module, CmBN)]
         self.forward = self._share(_Forward(network, task))
 

@@ -23,7 +23,12 @@ def test_an_engineer_goes_from_a_zip_to_a_served_model(new_shell, install, shrin
     shell.folder /= "cells"
     assert "latency_budget_ms: 2000" in (shell.folder / "params.yaml").read_text()
     shrink(shell.folder, {"search.trials": 1, "finalists.count": 0, "train.epochs": 30})
-    assert "@champion" in shell.run(repro)
+    (shell.folder / "../repro.sh").write_text(repro)
+    calls = "--seccomp-bpf -e trace=connect,sendto,sendmsg,sendmmsg -e signal=none"
+    assert "@champion" in shell.run(f"strace -f -qq {calls} -o ../calls bash -e ../repro.sh")
+    trace = (shell.folder / "../calls").read_text()
+    reached = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"(?:::ffff:)?([^"]+)"', trace))
+    assert {"127.0.0.1"} <= reached <= {"127.0.0.1", "::1"}
     shell.run(check)
     assert list((shell.folder / "drawn").iterdir())
     shell.start(serve, port=5001)

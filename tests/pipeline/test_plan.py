@@ -1,7 +1,7 @@
 import pytest
 from ruamel.yaml import YAML
 
-from pipeline.plan import make_plan
+from pipeline.plan import make_plan, read_sources
 from pipeline.presets import assignments, load_preset
 from pipeline.project import Project
 from pipeline.scaffold import create_project
@@ -19,6 +19,7 @@ def plan_with(tmp_path):
             section, _, last = key.partition(".")
             (params[section] if last else params)[last or section] = value
         YAML().dump(params, tmp_path / "params.yaml")
+        read_sources(Project(tmp_path))
         return make_plan(Project(tmp_path))
 
     return plan
@@ -78,8 +79,9 @@ def test_the_coco_preset_is_the_papers_run(tmp_path):
     assert (train.size, train.epochs, train.minutes, train.batch) == (608, 300, None, 24)
     assert (train.optimiser, train.targets) == ("adam", "paper")
     assert (pretrain.size, pretrain.epochs, pretrain.minutes) == (608, 50, None)
-    assert plan.data.download == "coco"
-    assert plan.pretrain_data.path.name == "imagenet"
+    sources = read_sources(Project(tmp_path))
+    assert sources["data"].download == "coco"
+    assert sources["pretrain"].path.name == "imagenet"
 
 
 def test_a_projects_own_preset_comes_before_the_packaged_one(tmp_path):

@@ -1,19 +1,16 @@
-"""One tiny project through real DVC, Ray and MLflow."""
+"""One tiny project through real DVC, Ray and MLflow, with scnet installed from a git URL."""
 
 import json
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 from dvc.repo import Repo
 from mlflow import MlflowClient
 
-from pipeline.scaffold import create_project
 from scnet.data.demo import write_demo
 from scnet.data.shards import Dataset
 from scnet.model.card import read_card
+
+pytestmark = pytest.mark.slow
 
 PARAMS = """
 name: tiny
@@ -33,15 +30,6 @@ guesses: [{size: 96, model.blocks.2: [3, 1, 1, 2]}]
 """
 
 
-def run(root, *command):
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("MLFLOW_TRACKING")}
-    done = subprocess.run(
-        command, cwd=root, env=environment | {"PATH": path}, capture_output=True, text=True
-    )
-    return done.returncode, done.stdout + done.stderr
-
-
 def read(path):
     return json.loads(path.read_text())
 
@@ -52,17 +40,20 @@ def stale(root):
 
 
 @pytest.fixture(scope="module")
-def finished(tmp_path_factory):
-    root = tmp_path_factory.mktemp("repro") / "a project"
-    create_project(root, "demo", None, None)
+def shell(new_shell, install):
+    return new_shell(install("git")).without_root()
+
+
+@pytest.fixture(scope="module")
+def finished(shell):
+    shell.run("scnet init 'a project'")
+    root = shell.folder = shell.folder / "a project"
     write_demo(root / "my data", kind="detection", train=16, val=8, size=64)
     (root / "params.yaml").write_text(PARAMS)
     (root / "conf/search/tiny.yaml").write_text(SPACE)
     classes = "generate: {kind: classification, train: 32, val: 16, size: 64}"
     (root / "conf/data/demo-classes.yaml").write_text(classes)
-    status, output = run(root, "dvc", "repro")
-    assert status == 0, output
-    return root, output
+    return root, shell.run("dvc repro")
 
 
 @pytest.fixture
@@ -140,10 +131,8 @@ def test_the_libraries_chatter_stays_off_the_terminal(finished):
     assert "INFO" in (root / ".scnet/scnet.log").read_text()
 
 
-def test_a_second_repro_runs_nothing(root):
-    status, output = run(root, "dvc", "repro")
-    assert status == 0
-    assert "Running stage" not in output
+def test_a_second_repro_runs_nothing(root, shell):
+    assert "Running stage" not in shell.run("dvc repro")
 
 
 def test_a_changed_search_setting_touches_nothing_before_the_search(root, edit):
@@ -156,10 +145,9 @@ def test_an_edited_label_is_seen(root, edit):
     assert stale(root) == {"prepare"}
 
 
-def test_a_bad_setting_of_a_late_stage_stops_the_first(root, edit):
+def test_a_bad_setting_of_a_late_stage_stops_the_first(shell, edit):
     edit("params.yaml", "count: 1", "count: 1, flipp: true")
-    status, output = run(root, "scnet", "stage", "prepare")
-    assert status == 1
+    output = shell.run("scnet stage prepare", succeeds=False)
     assert (
         output == "Error: params.yaml, finalists: unknown setting 'flipp'. Did you mean 'flip'?\n"
     )

@@ -76,7 +76,8 @@ def cluster(new_shell):
 def new_project(cluster, shrink):
     def make(name, changes):
         cluster.shell.folder = cluster.home
-        cluster.shell.run(f"scnet init '{name}' --data cells")
+        shutil.copytree(cluster.home / "cells", cluster.home / name / "cells")  # no node has it
+        cluster.shell.run(f"scnet init '{name}' --data '{name}/cells'")
         cluster.shell.folder /= name
         shrink(cluster.shell.folder, TINY | changes)
         return cluster.shell.folder
@@ -130,7 +131,8 @@ def survived(cluster, new_project):
     run(cluster.detach)
     first = checkpoint_of("runs")
     kill_driver(cluster, "train")
-    run(cluster.submit, succeeds=False)
+    run(cluster.stop)
+    assert (root / "outputs/backbone/off.json").exists()  # a finished stage comes home
 
     run(cluster.detach)
     second = checkpoint_of("runs", first)

@@ -76,22 +76,34 @@ def _is_coco(tree: Tree, name: str) -> bool:
 def read(tree: Tree, files: list[str]) -> Listing:
     listing = Listing()
     splits = {name: split_named(f"{folder_of(name)}/{stem(name)}") for name in files}
+    whole: list[str] = []
     if {TRAIN, VAL} <= set(splits.values()):
         # A file of everything often stays beside the splits that were cut from it.
         whole = [name for name in files if splits[name] is None or "trainval" in base(name)]
-        if any(splits[name] == TRAIN for name in files if name not in whole):
-            for name in whole:
-                listing.repairs.add(Repair.UNUSED_FILE, name, "the splits have their own files")
-                del splits[name]
+        if not any(splits[name] == TRAIN for name in files if name not in whole):
+            whole = []
     described: dict[tuple[str, str], str] = {}
-    for name in sorted(splits, key=lambda name: SPLITS.index(splits[name] or TRAIN)):
-        _read_file(tree, name, splits[name], listing, described)
+    for name in sorted(
+        files, key=lambda name: (name in whole, SPLITS.index(splits[name] or TRAIN))
+    ):
+        if name in whole and _repeats(tree, name, described):
+            listing.repairs.add(Repair.UNUSED_FILE, name, "the splits have their own files")
+        else:
+            _read_file(tree, name, splits[name], listing, described)
+    listing.split_by_folders()
     used = {image for _, image in described}
     folders = set(map(folder_of, used))
     for image in tree.images:
         if image not in used and folder_of(image) in folders:
             listing.repairs.add(Repair.UNUSED_IMAGE, image, "no COCO file lists it")
     return listing
+
+
+def _repeats(tree: Tree, name: str, described: dict[tuple[str, str], str]) -> bool:
+    """Whether a file has images that are labelled already, or none at all."""
+    taken = {fold(base(image)) for _, image in described}
+    records = _records(_parse(tree, name), "images", name)
+    return not records or any(fold(base(_file_name(record, name))) in taken for record in records)
 
 
 def _read_file(
@@ -200,7 +212,7 @@ def _read_images(
         elif (other := described.setdefault((split or TRAIN, image), name)) != name:
             raise UserError(
                 f"{other} and {name} both label {image}. "
-                "Name the file to use in place of the folder."
+                "Move one away, or name the other in place of the folder."
             )
         else:
             size = declared_size(record.get("width"), record.get("height"))

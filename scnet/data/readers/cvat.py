@@ -32,6 +32,7 @@ def read(tree: Tree, files: list[str]) -> Listing:
         for image in root.iterfind("image"):
             split = split_named(f"{folder_of(name)}/{stem(name)}/{image.get('subset', '')}")
             _read_image(tree, file, image, split, listing)
+    listing.split_by_folders()
     return listing
 
 

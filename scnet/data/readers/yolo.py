@@ -124,7 +124,7 @@ def _find_settings(tree: Tree) -> tuple[str, Settings]:
         if _names_in(tree, other, found[other]) != _names_in(tree, first, found[first]):
             raise UserError(
                 f"{first} and {other} name different classes. "
-                "Name the file to use in place of the folder."
+                "Move one away, or name the other in place of the folder."
             )
     return first, found[first]
 

@@ -109,3 +109,13 @@ def test_yolo_fractions_are_of_the_upright_image(source):
 def test_a_png_named_jpeg(source):
     source.yolo().image("images/val/c.jpg", format="PNG")
     assert source.prepare().scene == source.SCENE
+
+
+def test_deep_grey_images_that_are_alike_stay_alike():
+    def middle(peak):
+        file = io.BytesIO()
+        Image.fromarray(np.array([[2000, peak]], np.uint16)).save(file, "PNG")
+        return int(decode(file.getvalue())[0, 0, 0])
+
+    assert (middle(4095), middle(65535)) == (round(2000 / 4095 * 255), round(2000 / 257))
+    assert middle(4095) - middle(4096) <= 1

@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
@@ -52,7 +53,7 @@ def test_an_image_stays_when_its_only_box_goes(source):
     ("size", "boxes", "repair"),
     [
         ((40, 20), [("dog", 0, 0, 10, 5)], "scaled"),
-        ((64, 64), [("dog", 0, 0, 20, 10)], "wrong_size"),
+        ((160, 120), None, "misfit"),  # the box fits, but may be that of a stretched copy
         ((12, 64), None, "misfit"),
         ((40, 80), None, "misfit"),
     ],
@@ -61,6 +62,55 @@ def test_an_image_that_is_not_its_declared_size(source, size, boxes, repair):
     source.coco().image("train/b.jpg", size=size)
     prepared = source.prepare()
     assert (prepared.images.get("b"), prepared.repairs) == (boxes, {repair: 1})
+
+
+def test_a_declared_size_that_the_boxes_overrun_is_wrong(source):
+    source.coco().edit("train/labels.json", lambda file: file["images"][1].update(width=12))
+    prepared = source.prepare()
+    assert (prepared.images["b"], prepared.repairs) == ([("dog", 0, 0, 20, 10)], {"wrong_size": 1})
+
+
+def names_by_split(source, out, **options):
+    dataset = prepare(source.root, out, **options)
+    splits = map(dataset.split, dataset.splits)
+    return {s.name: sorted(Path(s.file_name(i)).stem for i in range(len(s))) for s in splits}
+
+
+def test_one_label_file_keeps_the_splits_of_its_images_folders(source, tmp_path_factory):
+    out = tmp_path_factory.mktemp("out")
+    assert names_by_split(source.coco(labels="all.json"), out) == {
+        "train": ["a", "b"],
+        "val": ["c"],
+    }
+    assert names_by_split(source, out, whole=True) == {"val": ["a", "b", "c"]}
+
+
+def test_a_further_label_file_with_images_of_its_own_is_read(source, tmp_path_factory):
+    source.coco().image("more/d.jpg")
+    extra = json.loads((source.root / "val/labels.json").read_text())
+    extra["images"][0]["file_name"] = "d.jpg"
+    source.write("more/batch2.json", extra)
+    assert names_by_split(source, tmp_path_factory.mktemp("out"))["train"] == ["a", "b", "d"]
+
+
+def test_a_validation_image_is_no_test_image(source, tmp_path_factory):
+    source.coco()
+    shutil.copytree(source.root / "val", source.root / "test")
+    assert list(names_by_split(source, tmp_path_factory.mktemp("out"))) == ["train", "val"]
+
+
+def test_roboflows_copies_of_an_image_stay_in_one_split(source, tmp_path_factory):
+    for name in (f"{original}_jpg.rf.{copy}" for original in range(10) for copy in "abc"):
+        source.image(f"images/{name}.jpg")
+        source.write(f"labels/{name}.txt", "0 0.5 0.5 0.2 0.2")
+    found = names_by_split(source, tmp_path_factory.mktemp("out"))
+    train, val = ({name[0] for name in found[split]} for split in ("train", "val"))
+    assert (len(train), len(val), train & val) == (8, 2, set())
+
+
+def test_an_archive_beside_images_is_reported(source):
+    source.coco().write("batch2.zip", b"")
+    assert source.prepare().repairs == {"unused_file": 1}
 
 
 def test_a_few_unreadable_images_are_skipped_and_many_are_an_error(source):

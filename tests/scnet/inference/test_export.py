@@ -63,7 +63,7 @@ def test_the_papers_network_exports(make_model, picture, assert_same, tmp_path):
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_int8_is_smaller_and_close(model, exports, dataset, tmp_path, format):
-    found = export(model, tmp_path, format, dataset.split("train"), samples=8)
+    found = export(model, tmp_path, format, dataset.split("train"))
     weights = "model.onnx" if format == "onnx" else "model.bin"
     assert (tmp_path / weights).stat().st_size < (exports[format] / weights).stat().st_size / 2
     assert read_card(tmp_path).precision == "int8"

@@ -92,6 +92,26 @@ def test_a_video_gives_every_frame(predict, picture):
     assert (drawn.get(cv2.CAP_PROP_FRAME_COUNT), drawn.get(cv2.CAP_PROP_FPS)) == (7, 10)
 
 
+def test_a_video_that_is_cut_short_is_named(predict, picture):
+    writer = cv2.VideoWriter("clip.avi", cv2.VideoWriter.fourcc(*"MJPG"), 10, (96, 64))
+    for index in range(20):
+        writer.write(picture(96, 64, index % 4))
+    writer.release()
+    whole = Path("clip.avi").read_bytes()
+    Path("clip.avi").write_bytes(whole[: len(whole) // 2])
+    assert "of its 20 frames" in predict("clip.avi").stderr
+
+
+def test_categories_take_the_ids_that_the_truth_gives_their_names(predict, exports):
+    detector = scnet.load(exports["onnx"])
+    categories = [{"id": 90 - i, "name": name} for i, name in enumerate(detector.classes)]
+    truth = {"images": [{"id": 1, "file_name": NAMES[1]}], "categories": categories}
+    Path("truth.json").write_text(json.dumps(truth))
+    predict(NAMES[1], "--ids", "truth.json", "--json", "found.json")
+    expected = (90 - detector(NAMES[1]).labels).tolist()
+    assert [record["category_id"] for record in read("found.json")] == expected != []
+
+
 def test_replicas_give_the_detectors_results(exports, monkeypatch, assert_same):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     detector, files = scnet.load(exports["openvino"], exact=True), [*map(Path, NAMES)] * 10

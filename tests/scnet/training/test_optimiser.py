@@ -46,3 +46,15 @@ def test_muon_keeps_the_gradients_singular_vectors_and_evens_out_its_values(shap
 @pytest.mark.parametrize("size", [0, 1e-40, 1e-24, 1e-14, 1e10])
 def test_muon_stays_finite_for_a_layer_with_hardly_any_gradient(size):
     assert first_update(size * torch.randn(8, 8, 3, 3)).abs().max() < 2
+
+
+@pytest.mark.parametrize("kind", ["muon", "adam"])
+def test_a_timm_backbone_moves_at_its_share_of_the_rate(kind):
+    own = nn.Conv2d(4, 4, 3).to(memory_format=torch.channels_last)
+    timm, before = deepcopy(own), deepcopy(own)
+    network = nn.ModuleDict({"backbone": nn.ModuleDict({"body": timm}), "neck": own})
+    x = torch.randn(2, 4, 5, 5)
+    (own(x).square().sum() + timm(x).square().sum()).backward()
+    Optimiser(network, Recipe(optimiser=kind, timm_lr=0.25), torch.float32).step(0, 0.1)
+    for start, fast, slow in zip(*(m.parameters() for m in (before, own, timm)), strict=True):
+        torch.testing.assert_close(slow - start, (fast - start) / 4)

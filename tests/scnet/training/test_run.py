@@ -192,6 +192,14 @@ def test_a_timm_backbone_comes_from_a_folder_that_the_model_then_does_not_need(s
     assert scnet.load(tmp_path / "m").card.spec.backbone == "mobilenetv4_conv_small_035"
 
 
+def test_freezing_a_timm_backbone_leaves_its_later_pointwise_kernels():
+    backbone = scnet.build(replace(TINY, backbone="mobilenetv4_conv_small_035"), 1).backbone
+    backbone.freeze()
+    learns = {name for name, weight in backbone.body.named_parameters() if weight.requires_grad}
+    assert {"blocks.1.0.conv.weight", "blocks.2.0.pw_exp.conv.weight"} <= learns
+    assert not {"conv_stem.weight", "blocks.0.1.bn1.bias", "blocks.2.0.dw_mid.conv.weight"} & learns
+
+
 def test_a_backbone_of_one_fixed_size_is_refused():
     with pytest.raises(UserError, match="convolutional"):
         scnet.build(replace(TINY, backbone="test_vit"), 1)
