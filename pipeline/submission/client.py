@@ -150,7 +150,8 @@ class Submission:
 class _Client(JobSubmissionClient):
     def _do_request(self, *arguments: Any, **options: Any) -> Any:
         """Ray's own requests have no time limit."""
-        return super()._do_request(*arguments, **{"timeout": _TIMEOUTS} | options)
+        options.setdefault("timeout", _TIMEOUTS)
+        return super()._do_request(*arguments, **options)
 
 
 def _connect(address: str) -> JobSubmissionClient:

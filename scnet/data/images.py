@@ -113,7 +113,8 @@ def _eight_bit(grey: NDArray[np.generic]) -> Pixels:
     # White moves from one range to the next by degrees, so that like images stay alike.
     ranges = (1, 255, 4095, 65535) if grey.dtype.kind == "f" else (255, 4095, 65535)
     knots = [knot for low, high in pairwise(ranges) for knot in ((low, low), (3 * low, high))]
-    white = max(float(np.interp(peak, *zip(*knots, strict=True))), peak)
+    peaks, whites = zip(*knots, strict=True)
+    white = max(float(np.interp(peak, peaks, whites)), peak)
     return np.rint(values * (255 / white)).astype(np.uint8)
 
 
