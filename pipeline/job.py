@@ -23,7 +23,7 @@ from scnet.files import digest, staged_folder
 from scnet.model.card import CARD, WEIGHTS
 from scnet.progress import say
 from scnet.training.run import Event, Run, train
-from scnet.training.state import CHECKPOINT, Record
+from scnet.training.state import CHECKPOINT, Position, Record
 
 HALFWAY = 0.45  # a validation from here on counts as the one halfway
 SEND_SECONDS = 2.0
@@ -35,6 +35,7 @@ class Progress:
 
     start: str = ""  # new each time that they start
     workers: int = 0
+    first: int | None = None  # the step that they started from, once they know it
     fraction: float = 0.0
     history: Sequence[Record] = ()
     unsaved: bool = False  # the latest checkpoint could not be written
@@ -120,8 +121,9 @@ def _train(job: Job, sender: "_Sender") -> dict[str, Any]:
     folders: dict[str, Any] = {key: copy.cached() for key, copy in job.copies.items()}
 
     def observe(event: Event) -> None:
-        sender.tell(event.progress, event)
-        if event.progress < 1 and _halfway(event.history).get("halfway_ap", 1) < job.floor:
+        sender.saved(event)
+        halfway = _halfway(sender.progress.history).get("halfway_ap", 1)
+        if event.progress < 1 and halfway < job.floor:
             raise _TooWeakError
 
     with tempfile.TemporaryDirectory() as scratch, sender:
@@ -164,19 +166,22 @@ class _Sender:
 
     def __init__(self, job: Job, workers: int, leads: bool) -> None:
         self.home, self.leads = job.home, leads
-        self.progress = replace(job.progress(), start=uuid.uuid4().hex, workers=workers)
+        self.progress = replace(job.progress(), start=uuid.uuid4().hex, workers=workers, first=None)
         self._saved: tuple[int, Path] | None = None  # a step, and its checkpoint on this node
         self._sent: tuple[Progress | None, object] = None, None
         self._threads = ExitStack()
         self._send()
 
-    def tell(self, fraction: float, event: Event | None = None) -> None:
-        if event and event.checkpoint and not self.home.path:
+    def tell(self, position: Position) -> None:
+        first = position.step if self.progress.first is None else self.progress.first
+        self.progress = replace(
+            self.progress, first=first, fraction=position.progress, history=position.history
+        )
+
+    def saved(self, event: Event) -> None:
+        if event.checkpoint and not self.home.path:
             self._saved = event.step, event.checkpoint / CHECKPOINT
-        news: dict[str, Any] = {}
-        if event:
-            news = {"history": event.history, "unsaved": not event.checkpoint and fraction < 1}
-        self.progress = replace(self.progress, fraction=fraction, **news)
+        self.progress = replace(self.progress, unsaved=not event.checkpoint)
 
     def _send(self) -> None:
         progress, saved = self.progress, self._saved

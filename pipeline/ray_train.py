@@ -48,6 +48,7 @@ def train_on_ray(
 
             with polling(look):
                 fit(job, share, cluster.restarts, private=is_private())
+            follower.show(job.progress())
     outcome = job.outcome()
     assert outcome
     if outcome["status"] == "failed":
@@ -72,8 +73,8 @@ class _Follower:
     def show(self, now: Progress) -> None:
         if now == self._last:
             return
-        if now.start != self._last.start and now.history:
-            say(f"Resuming from step {now.history[-1].step}, workers: {now.workers}")
+        if now.first and (now.start, now.first) != (self._last.start, self._last.first):
+            say(f"Resuming from step {now.first}, workers: {now.workers}")
         if now.unsaved and not self._last.unsaved:
             say("A checkpoint could not be saved. Is the disk full? Training goes on.")
         if now.fraction:

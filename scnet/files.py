@@ -4,8 +4,9 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -100,6 +101,16 @@ def staged_file(path: Path) -> Iterator[Path]:
 def write_json(path: Path, content: Any) -> None:
     with staged_file(path) as staging:
         staging.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", "utf-8")
+
+
+@contextmanager
+def json_list(path: Path) -> Iterator[Callable[[object], object]]:
+    """Yield a function that appends an item, so that a list of millions is never in memory."""
+    with staged_file(path) as staging, staging.open("w", encoding="ascii") as file:
+        separators = chain(["\n"], repeat(",\n"))
+        file.write("[")
+        yield lambda item: file.write(next(separators) + json.dumps(item, separators=(",", ":")))
+        file.write("\n]\n")
 
 
 def read_json(path: Path) -> Any:

@@ -3,9 +3,9 @@
 # PyTorch brings its own CUDA libraries, so a node needs only NVIDIA's driver and container toolkit.
 FROM python:3.11-slim
 
-# gcc for Triton, git for DVC, rsync for Ray's launcher, and wget for KubeRay's health checks.
+# git for DVC, rsync for Ray's launcher, and wget for KubeRay's health checks.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends gcc libc6-dev git rsync wget \
+    && apt-get install --yes --no-install-recommends git rsync wget \
     && rm -rf /var/lib/apt/lists/*
 
 COPY requirements.txt /source/

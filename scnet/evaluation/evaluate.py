@@ -61,7 +61,7 @@ def detect_split(
     rows = [np.empty((0, 7))]
     for start in range(0, len(chosen), _BATCH):
         batch = [int(i) for i in chosen[start : start + _BATCH]]
-        results = detector([images.image(i) for i in batch], threshold=SCORE_FLOOR)
+        results = detector([images.data(i) for i in batch], threshold=SCORE_FLOOR)
         for i, found in zip(batch, results, strict=True):
             order = np.argsort(-found.scores, kind="stable")
             keep = order[~np.isnan(category_of[found.labels[order]])][:MAX_DETECTIONS]

@@ -1,12 +1,11 @@
 """Detections as a COCO results file, which the COCO server and `scnet score` read."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from scnet.files import read_json, staged_file
+from scnet.files import json_list, read_json
 
 
 def write_results(path: Path, rows: np.ndarray, truth: Path) -> None:
@@ -16,9 +15,8 @@ def write_results(path: Path, rows: np.ndarray, truth: Path) -> None:
     """
     content = read_json(truth)
     images, categories = _source_ids(content["images"]), _source_ids(content["categories"])
-    with staged_file(path) as staging, staging.open("w", encoding="utf-8") as file:
-        file.write("[")
-        for place, row in enumerate(rows):  # one at a time: test-dev has two million
+    with json_list(path) as append:
+        for row in rows:
             image, *box, score, category = row.tolist()
             record = {
                 "image_id": images[int(image)],
@@ -26,8 +24,7 @@ def write_results(path: Path, rows: np.ndarray, truth: Path) -> None:
                 "bbox": [round(value, 3) for value in box],
                 "score": round(score, 6),
             }
-            file.write(("\n" if place == 0 else ",\n") + json.dumps(record, separators=(",", ":")))
-        file.write("\n]\n")
+            append(record)
 
 
 def _source_ids(records: list[dict[str, Any]]) -> dict[int, int | str]:

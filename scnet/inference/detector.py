@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from scnet.data.images import decode
+from scnet.data.images import Decoded, decode, decode_with_size
 from scnet.errors import UserError
 from scnet.inference.letterbox import Size, input_size, restore, size_of
 from scnet.inference.runtime import Detections, Runtime
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from scnet.model.network import SCNet
 
     Picture = str | os.PathLike[str] | bytes | np.ndarray | Image
+
+_REDUCED_SIDE = 1000  # a JPEG is decoded at a half, a quarter or an eighth, but to no less
 
 
 class Detector:
@@ -65,12 +67,13 @@ class Detector:
         threshold = self.card.threshold if threshold is None else threshold
         check_threshold(threshold)
         if not isinstance(images, list | tuple):
-            return self._detect([as_array(images)], threshold)[0]
+            pixels, size = self._read(images)
+            return _enlarged(self._detect([pixels], threshold)[0], pixels, size)
         found: list[Detections] = []
         window = 4 * self.runtime.batch  # images decoded at once, so that any list fits in memory
         for start in range(0, len(images), window):
-            arrays = [as_array(image) for image in images[start : start + window]]
-            found += self._detect_by_shape(arrays, threshold)
+            arrays, sizes = zip(*map(self._read, images[start : start + window]), strict=True)
+            found += map(_enlarged, self._detect_by_shape(arrays, threshold), arrays, sizes)
         return found
 
     def finish(
@@ -85,12 +88,18 @@ class Detector:
             found.append(Detections(boxes[inside], scores[inside], labels[inside]))
         return found
 
+    def _read(self, image: Picture) -> tuple[np.ndarray, Size]:
+        """Pixels and the image's own size. A large JPEG would take long to decode whole."""
+        if isinstance(image, bytes | str | os.PathLike):
+            return _decoded(image, max(self.card.size, _REDUCED_SIDE))[:2]
+        return (pixels := as_array(image)), size_of(pixels)
+
     def _detect(self, images: Sequence[np.ndarray], threshold: float) -> list[Detections]:
         with self._turn:
             proposals = self.runtime.forward(self.runtime.prepare(images))
             return self.finish(proposals, images, threshold)
 
-    def _detect_by_shape(self, images: list[np.ndarray], threshold: float) -> list[Detections]:
+    def _detect_by_shape(self, images: Sequence[np.ndarray], threshold: float) -> list[Detections]:
         """Batches only images of one padded shape: more padding would change their results."""
         groups: dict[Size, list[int]] = defaultdict(list)
         for index, image in enumerate(images):
@@ -144,16 +153,28 @@ def as_array(image: Picture) -> np.ndarray:
                 f"{image.dtype}."
             )
         return image
-    if isinstance(image, bytes):
-        return decode(image)
-    if isinstance(image, str | os.PathLike):
-        try:
-            return decode(Path(image).read_bytes())
-        except OSError as error:
-            raise UserError(f"Cannot read {image}: {error.strerror}.") from error
-        except UserError as error:
-            raise UserError(f"Cannot read {image}: {error}") from error
+    if isinstance(image, bytes | str | os.PathLike):
+        return _decoded(image).pixels
     return _from_pillow(image)
+
+
+def _decoded(file: bytes | str | os.PathLike[str], longest: int | None = None) -> Decoded:
+    if isinstance(file, bytes):
+        return decode_with_size(file, longest)
+    try:
+        return decode_with_size(Path(file).read_bytes(), longest)
+    except OSError as error:
+        raise UserError(f"Cannot read {file}: {error.strerror}.") from error
+    except UserError as error:
+        raise UserError(f"Cannot read {file}: {error}") from error
+
+
+def _enlarged(found: Detections, pixels: np.ndarray, size: Size) -> Detections:
+    """Detections in `pixels`, moved to the image of `size` that those were reduced from."""
+    if size == size_of(pixels):
+        return found
+    boxes = found.boxes / np.tile(size_of(pixels), 2) * np.tile(size, 2)
+    return found._replace(boxes=boxes.astype(np.float32))
 
 
 def _from_pillow(image: Image) -> np.ndarray:

@@ -59,12 +59,11 @@ class Predictor:
 
     def _image(self, path: Path) -> Prediction | Skipped:
         try:
-            pixels = as_array(path)
+            found = self._detect(path)
         except UserError as error:
             return Skipped(str(error))
-        found, drawn = self._detect(pixels)
         if self.drawings:
-            self.drawings.write_image(path, drawn)
+            self.drawings.write_image(path, self._drawn(as_array(path), found))
         return Prediction(path, None, found)
 
     def _video(self, path: Path) -> Iterator[Prediction | Skipped]:
@@ -81,7 +80,7 @@ class Predictor:
             if self.drawings:
                 rate = capture.get(cv2.CAP_PROP_FPS) or _FALLBACK_RATE
                 write = stack.enter_context(self.drawings.video(path, size_of(first), rate))
-            results = _overlapped(self._detect, chain([first], frames), self.threads)
+            results = _overlapped(self._frame, chain([first], frames), self.threads)
             for number, (found, drawn) in enumerate(results):
                 if write:
                     write(drawn)
@@ -90,16 +89,20 @@ class Predictor:
             if number + 2 < 0.95 * stated:
                 yield Skipped(f"{path} ends after {number + 1} of its {stated:.0f} frames.")
 
-    def _detect(self, pixels: np.ndarray) -> tuple[Detections, np.ndarray]:
-        """The detections, and the image, with them drawn on it if drawings are wanted."""
+    def _frame(self, pixels: np.ndarray) -> tuple[Detections, np.ndarray]:
+        """The detections, and the frame, with them drawn on it if drawings are wanted."""
+        found = self._detect(pixels)
+        return found, self._drawn(pixels, found) if self.drawings else pixels
+
+    def _detect(self, image: Path | np.ndarray) -> Detections:
         detector = self.idle.get()
         try:
-            found = detector(pixels, self.threshold)
+            return detector(image, self.threshold)
         finally:
             self.idle.put(detector)
-        if self.drawings:
-            pixels = draw(pixels, found.boxes, found.labels, self.classes, found.scores)
-        return found, pixels
+
+    def _drawn(self, pixels: np.ndarray, found: Detections) -> np.ndarray:
+        return draw(pixels, found.boxes, found.labels, self.classes, found.scores)
 
 
 def _frames(capture: cv2.VideoCapture) -> Iterator[np.ndarray]:

@@ -1,6 +1,5 @@
 """Predictions as a COCO results file, written as they come."""
 
-import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,7 +7,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from scnet.errors import UserError
-from scnet.files import read_json, staged_file
+from scnet.files import json_list, read_json
 from scnet.inference.predict import Prediction
 from scnet.model.card import ModelCard
 
@@ -56,18 +55,13 @@ def results_file(
     path: Path, card: ModelCard, ids: ImageIds
 ) -> Iterator[Callable[[Prediction], None]]:
     """Yields a function that appends a prediction. The file appears when the block ends well."""
-    with staged_file(path) as staging, staging.open("w", encoding="ascii") as file:
-        separator = "\n"
+    with json_list(path) as write:
 
         def append(prediction: Prediction) -> None:
-            nonlocal separator
             for record in _records(prediction, card, ids):
-                file.write(separator + json.dumps(record))
-                separator = ",\n"
+                write(record)
 
-        file.write("[")
         yield append
-        file.write("\n]\n")
 
 
 def _records(prediction: Prediction, card: ModelCard, ids: ImageIds) -> Iterator[dict[str, Any]]:

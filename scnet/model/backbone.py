@@ -8,14 +8,6 @@ from scnet.model.sc_block import block_of, style_of
 from scnet.model.spec import ModelSpec, round_channels
 
 
-def _halve(x: Tensor) -> Tensor:
-    """Average pooling. CUDA's own channels-last kernels for it take an eighth of a whole step."""
-    if not x.is_cuda:
-        return nn.functional.avg_pool2d(x, 2)
-    squares = x.permute(0, 2, 3, 1).unflatten(2, (-1, 2)).unflatten(1, (-1, 2))
-    return (squares.sum((2, 4), dtype=x.dtype) / 4).permute(0, 3, 1, 2)
-
-
 class ResidualDown(nn.Module):
     """The residual block of stride 2: 3×3 convolution, norm, skip, then the activation."""
 
@@ -27,7 +19,7 @@ class ResidualDown(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         # Pooling first sees every pixel, and avoids a crash of strided 1×1 convolutions on CPU.
-        return self.activation(self.main(x) + self.shortcut(_halve(x)))
+        return self.activation(self.main(x) + self.shortcut(nn.functional.avg_pool2d(x, 2)))
 
 
 class Stage(nn.Sequential):

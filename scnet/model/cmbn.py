@@ -5,15 +5,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-Statistics = tuple[int, Tensor, Tensor]  # count, mean, variance
-
-
-def move_running(norm: Any, statistics: Statistics) -> None:
-    """Move a norm's running statistics towards those of a step."""
-    count, mean, var = statistics
-    norm.running_mean.lerp_(mean, norm.momentum)
-    norm.running_var.lerp_(var * (count / (count - 1)), norm.momentum)
-
 
 class _Normalise(torch.autograd.Function):
     """Normalises with statistics of which `x` supplied the fraction `share`."""
@@ -50,14 +41,15 @@ class CmBN(nn.BatchNorm2d):
 
     running_mean: Tensor
     running_var: Tensor
+    momentum: float
 
     def __init__(self, channels: int, momentum: float = 0.1) -> None:
         super().__init__(channels, momentum=momentum)
-        self.gathering = False
-        self.gathered: Statistics | None = None
+        self._gathering = False
+        self._gathered: tuple[int, Tensor, Tensor] | None = None  # count, mean, variance
 
     def forward(self, x: Tensor) -> Tensor:
-        if not (self.training and self.gathering):
+        if not (self.training and self._gathering):
             return super().forward(x)
         count, share = x.numel() // x.shape[1], 1.0
         with torch.no_grad():
@@ -65,18 +57,20 @@ class CmBN(nn.BatchNorm2d):
             mean, var = torch.zeros_like(self.running_mean), torch.zeros_like(self.running_var)
             torch.batch_norm_update_stats(x, mean, var, 1.0)
             var *= (count - 1) / count
-            if self.gathered:
-                seen, seen_mean, seen_var = self.gathered
+            if self._gathered:
+                seen, seen_mean, seen_var = self._gathered
                 share = count / (seen + count)
                 var = seen_var.lerp(var, share) + share * (1 - share) * (mean - seen_mean) ** 2
                 mean, count = seen_mean.lerp(mean, share), seen + count
-        self.gathered = count, mean, var
+        self._gathered = count, mean, var
         return _Normalise.apply(x, self.weight, self.bias, mean, var, share, self.eps)
 
     def begin_step(self) -> None:
-        self.gathering = True
+        self._gathering = True
 
     def end_step(self) -> None:
-        if self.gathered:
-            move_running(self, self.gathered)
-        self.gathering, self.gathered = False, None
+        if self._gathered:
+            count, mean, var = self._gathered
+            self.running_mean.lerp_(mean, self.momentum)
+            self.running_var.lerp_(var * count / (count - 1), self.momentum)
+        self._gathering, self._gathered = False, None

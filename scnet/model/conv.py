@@ -1,6 +1,5 @@
 """The conv block T of section 3.1, and runs of it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from torch import Tensor, nn
@@ -33,8 +32,6 @@ def parts(channels: Channels) -> tuple[int, ...]:
 class ConvBlock(nn.Module):
     """Convolution, normalisation, activation. It keeps its channels' parts for inheritance."""
 
-    fused: Callable[..., Tensor] | None = None  # the norm and activation as one, for training
-
     def __init__(
         self,
         inputs: Channels,
@@ -56,8 +53,6 @@ class ConvBlock(nn.Module):
         nn.init.kaiming_normal_(self.conv.weight, nonlinearity="relu")
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.fused and self.norm.training and self.training:
-            return self.fused(self.conv(x), self.norm, self.activation)
         return self.activation(self.norm(self.conv(x)))
 
 

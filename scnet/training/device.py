@@ -10,8 +10,6 @@ import psutil
 import torch
 from torch import Tensor, nn
 
-from scnet.model.conv import ConvBlock
-from scnet.progress import say
 from scnet.training.team import Team
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
@@ -32,21 +30,6 @@ def compute_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
 def to_input(images: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor:
     """(N, H, W, 3) uint8 to the network's channels-last (N, 3, H, W) in 0..1, on `device`."""
     return images.to(device, non_blocking=True).to(dtype).div_(255).permute(0, 3, 1, 2)
-
-
-def fuse_blocks(network: nn.Module, device: torch.device) -> None:
-    """Give the conv blocks their fused kernels, if Triton can build them here."""
-    try:
-        from scnet.training.fused import normalise_and_activate
-
-        norm = nn.BatchNorm2d(8, device=device)
-        normalise_and_activate(torch.ones(1, 8, 2, 2, device=device), norm, nn.ReLU())
-    except Exception as error:  # no Triton, no C compiler, no Python.h, or too old a GPU
-        say(f"Training with slower kernels, since Triton cannot build ours: {error}")
-        return
-    for block in network.modules():
-        if isinstance(block, ConvBlock):
-            block.fused = normalise_and_activate
 
 
 def loader_processes(device: torch.device) -> int:

@@ -13,11 +13,11 @@ from scnet.errors import UserError
 from scnet.progress import progress, say
 from scnet.training.clock import Clock
 from scnet.training.defaults import Extent
-from scnet.training.device import fuse_blocks, images_that_fit, loader_processes
+from scnet.training.device import images_that_fit, loader_processes
 from scnet.training.recipe import Recipe
 from scnet.training.replay import ReplayedStepper
 from scnet.training.schedule import augmentation, learning_rate, sample_shape
-from scnet.training.state import Record, State
+from scnet.training.state import Position, Record, State
 from scnet.training.step import Stepper
 from scnet.training.tasks import Task
 from scnet.training.team import Team, split_evenly
@@ -30,7 +30,6 @@ class Event(Record):
     """A checkpoint, which each validation makes too. Every worker gets one at the same steps."""
 
     checkpoint: Path | None  # the folder just saved, on the first worker
-    history: tuple[Record, ...]  # up to and with this one
 
 
 Observer = Callable[[Event], None]
@@ -38,21 +37,18 @@ Observer = Callable[[Event], None]
 
 def fit(
     state: State, task: Task, recipe: Recipe, extent: Extent, team: Team, *,
-    folder: Path, started: float, observe: Observer, tick: Callable[[float], None],
+    folder: Path, started: float, observe: Observer, tick: Callable[[Position], None],
 ) -> None:  # fmt: skip
     """Train until the run's end, saving to `folder`. The best weights are left in `state`."""
     position = state.position
-    if position.progress >= 1:  # it was stopped between its last checkpoint and its model
-        for last in position.history[-1:]:
-            observe(Event(last.step, last.progress, last.metrics, None, position.history))
+    tick(position)
+    if position.progress >= 1:
         return
     fitting = images_that_fit(state.network, extent.size, team, state.optimiser.dtype)
     slices = _slices(team.share(extent.batch), recipe.mini_batches, fitting)
-    compiles = recipe.compile and team.device.type == "cuda"
-    if compiles:
-        fuse_blocks(state.network, team.device)
+    wanted = recipe.graphs and team.device.type == "cuda"
     # Graphs keep their own memory beside that of a first call. All workers must step alike.
-    replays = all(team.gather(compiles and 2 * max(map(len, slices)) <= fitting))
+    replays = all(team.gather(wanted and 2 * max(map(len, slices)) <= fitting))
     kind = ReplayedStepper if replays else Stepper
     stepper = kind(state.network, state.optimiser, task, recipe, team)
     clock = Clock(position, recipe, extent.steps, team, started)
@@ -74,11 +70,12 @@ def fit(
             if saves:
                 position.history += (Record(position.step, position.progress, metrics),)
                 saved = _save(state, folder) if team.leads else None
-                observe(Event(position.step, position.progress, metrics, saved, position.history))
+                tick(position)
+                observe(Event(position.step, position.progress, metrics, saved))
                 clock.read()
             note = f"step {position.step}, loss {checked['loss']:.3f}{score}"
             bar.update(position.progress, note)
-            tick(position.progress)
+            tick(position)
             if position.progress >= 1:
                 break
 

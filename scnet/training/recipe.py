@@ -54,7 +54,7 @@ class Recipe:
     validations: int = 3
     checkpoint_seconds: float = 60.0
     precision: Literal["auto", "fp32"] = "auto"
-    compile: bool = True
+    graphs: bool = True
 
     def __post_init__(self) -> None:
         if self.size is not None and (self.size % 32 or not 64 <= self.size <= 4096):

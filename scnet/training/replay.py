@@ -45,7 +45,7 @@ class Graphs:
             self._inputs[key] = [torch.empty_like(tensor, device=self.device) for tensor in inputs]
         for given, tensor in zip(self._inputs[key], inputs, strict=True):
             given.copy_(tensor.pin_memory(), non_blocking=True)
-        if first:  # cuDNN and Triton prepare their kernels, which they cannot do on record
+        if first:  # cuDNN chooses its kernels, which it cannot do on record
             self._stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(self._stream):
                 result = function(*self._inputs[key])

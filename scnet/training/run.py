@@ -22,7 +22,7 @@ from scnet.training.device import compute_dtype
 from scnet.training.loop import Event, Observer, fit
 from scnet.training.optimiser import Optimiser
 from scnet.training.recipe import Recipe
-from scnet.training.state import State
+from scnet.training.state import Position, State
 from scnet.training.tasks import Classification, Detection
 from scnet.training.team import Team
 
@@ -41,7 +41,7 @@ class Run:
     @cached_property
     def fingerprint(self) -> str:
         """Changes with anything that changes the result, and not with where files lie."""
-        recipe = replace(self.recipe, checkpoint_seconds=0, compile=False)
+        recipe = replace(self.recipe, checkpoint_seconds=0, graphs=False)
         weights = b""
         if self.start and read_card(self.start).runtime == "torch":
             weights = (self.start / WEIGHTS).read_bytes()
@@ -53,13 +53,13 @@ def train(
     out: Path,
     state: Path,
     observe: Observer = lambda event: None,
-    tick: Callable[[float], None] = lambda fraction: None,
+    tick: Callable[[Position], None] = lambda position: None,
 ) -> dict[str, float]:
     """Train a detector, or pretrain the backbone if the dataset is class folders.
 
     The best validated weights go to the model folder `out`, and their metrics are returned.
     Checkpoints go to the folder `state`, and a run goes on from the one that it finds there.
-    `observe` hears of each checkpoint, and `tick` of the progress after each step.
+    `observe` hears of each checkpoint, and `tick` of the position at the start and after each step.
     With a torch.distributed group, call this on every worker.
     """
     started, team, dataset, recipe = time.monotonic(), Team(), Dataset(run.dataset), run.recipe

@@ -39,7 +39,9 @@ def job_of(dataset, folder, **settings):
     return Job.of(Run(dataset, layers.spec, layers.recipe), "a job", Storage.at(folder))
 
 
-def test_two_workers_that_lose_one_end_with_the_weights_of_an_unbroken_run(dataset, tmp_path):
+def test_two_workers_that_lose_one_end_with_the_weights_of_an_unbroken_run(
+    dataset, tmp_path, capsys
+):
     broken, whole = (job_of(dataset, tmp_path / name, epochs=40) for name in ("broken", "whole"))
     starts = {}
 
@@ -54,6 +56,7 @@ def test_two_workers_that_lose_one_end_with_the_weights_of_an_unbroken_run(datas
         train_on_ray(broken, Cluster(2), observe=kill_a_worker)
         train_on_ray(whole, Cluster(2))
     assert len(starts) == 2
+    assert capsys.readouterr().err.count("Resuming from step") == 1
     assert [record.step for record in broken.progress().history] == [*range(1, 81)]
     assert {record.metrics["drift"] for record in broken.progress().history} == {0}
     first, second = ((job.home / "model/model.safetensors").read() for job in (broken, whole))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from scnet.data.images import decode
 from scnet.data.prepare import prepare
 from scnet.inference.runtime import Detections
 
@@ -47,7 +48,7 @@ class Oracle:
     classes = ("fish", "bird", "cat", "dog")
 
     def __call__(self, images, threshold):
-        return [self._detect(int(image[0, 0, 0]) // 10) for image in images]
+        return [self._detect(int(decode(image)[0, 0, 0]) // 10) for image in images]
 
     def _detect(self, number):
         names, boxes = zip(("fish", [0, 0, 9, 9]), *objects_of(number), strict=True)

@@ -44,6 +44,15 @@ def test_every_kind_of_input_gives_the_same_boxes(detector, picture, assert_same
         assert_same(detector(given), detector(image))
 
 
+def test_a_large_jpeg_gives_the_boxes_of_its_whole_pixels(detector, picture):
+    Image.fromarray(picture(4000, 3000)).save(file := io.BytesIO(), "JPEG", quality=95)
+    found, whole = detector([file.getvalue(), Image.open(file)])
+    assert found.labels[0] == whole.labels[0]
+    # Two pixels of its input, since random weights amplify rounding.
+    np.testing.assert_allclose(found.boxes[0], whole.boxes[0], atol=2 * 4000 / 96)
+    np.testing.assert_allclose(detector(file.getvalue()).boxes[0], found.boxes[0], atol=1)
+
+
 def test_exif_rotation_is_applied(detector, picture, assert_same):
     upright, exif, file = picture(150, 100), Image.Exif(), io.BytesIO()
     exif[0x0112] = 6
