@@ -56,6 +56,8 @@ def pipeline(data: str) -> Figures:
     """`scnet init --data` and `dvc repro`, and then each point scored and timed by its `uri`."""
     project, started, stages = project_of(data), time.monotonic(), {}
     shutil.rmtree(project.root, ignore_errors=True)
+    for earlier in (WORK / "results").glob(f"search-{data}-*.json"):  # of the old project
+        earlier.unlink()
     subprocess.run(["scnet", "init", project.root, "--data", source(data)], check=True)
     with subprocess.Popen(["dvc", "repro"], cwd=project.root, stdout=subprocess.PIPE) as repro:
         for line in repro.stdout or ():
@@ -84,8 +86,12 @@ def _trained(data: str, name: str, layers: Layers, start: Path | None = None) ->
 
     def measure() -> Figures:
         run = Run(project_of(data).dataset, layers.spec, layers.recipe, start)
-        figures = isolated(scored, run, out)
-        export(out, out.with_suffix(".export"), "openvino")
+        started = time.monotonic()
+        try:
+            figures = isolated(scored, run, out)
+            export(out, out.with_suffix(".export"), "openvino")
+        except UserError as error:
+            return {"ap": 0, "seconds": time.monotonic() - started, "error": str(error)}
         return figures
 
     return case(out.name, measure) | {"name": name, "model": str(out.with_suffix(".export"))}
@@ -93,7 +99,7 @@ def _trained(data: str, name: str, layers: Layers, start: Path | None = None) ->
 
 def _timed_with_frontier(data: str, others: list[Figures]) -> tuple[list[Figures], list[Figures]]:
     """The project's frontier and `others`, all timed in turns."""
-    project = project_of(data)
+    project, others = project_of(data), [run for run in others if "error" not in run]
     ours = read_json(project.reports / "frontier.json")
     folders = [project.root / point["model"] for point in (*ours, *others)]
     latencies = time_models(folders, project.params.timing, 2)
@@ -172,6 +178,8 @@ def main(
     parts: Annotated[list[str] | None, typer.Argument()] = None,
     datasets: Annotated[list[str] | None, typer.Option("--data")] = None,
 ) -> None:
+    if unknown := set(parts or ()) - {"pipeline", "random", "ranks", "named"}:
+        raise typer.BadParameter(f"there is no part named {unknown.pop()}")
     use_own_commands()
     for data in datasets or DATASETS:
         stages = case(f"search-{data}", partial(pipeline, data))["stages"]

@@ -187,7 +187,10 @@ class _Sender:
         progress, saved = self.progress, self._saved
         if self.leads and (progress, saved) != self._sent:
             if saved and saved != self._sent[1]:
-                (self.home / CHECKPOINT).write(saved[1].read_bytes())
+                try:
+                    (self.home / CHECKPOINT).write(saved[1].read_bytes())
+                except OSError:
+                    progress, saved = replace(progress, unsaved=True), None
             (self.home / "progress.json").write_json(asdict(progress))
             self._sent = progress, saved
 

@@ -76,7 +76,7 @@ class _Follower:
         if now.first and (now.start, now.first) != (self._last.start, self._last.first):
             say(f"Resuming from step {now.first}, workers: {now.workers}")
         if now.unsaved and not self._last.unsaved:
-            say("A checkpoint could not be saved. Is the disk full? Training goes on.")
+            say("A checkpoint could not be saved. Is the storage full? Training goes on.")
         if now.fraction:
             scores = (headline(record.metrics) for record in reversed(now.history))
             self._bar.update(now.fraction, next(filter(None, scores), ""))

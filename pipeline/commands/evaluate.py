@@ -39,6 +39,8 @@ def evaluate(
         check_output_file(out, source, *folder.glob("model.*"))
     if json and results and json.resolve() == results.resolve():
         raise UserError("--json and --results need a file each.")
+    if results and split == "all":
+        raise UserError("--results needs one split, since each may number its images anew.")
     detector, dataset = load(folder), open_dataset(source, whole=split == "all")
     split = "val" if split == "all" else split
     if split == "val" and "split_made" in read_json(dataset.path / SUMMARY)["repair_counts"]:

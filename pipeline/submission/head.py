@@ -1,6 +1,7 @@
 """The job's own program, on the cluster's head: `python -m pipeline.submission.head`."""
 
 import os
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -37,6 +38,7 @@ def _on_a_copy(order: Order) -> int:
     """Each stage is pushed as it ends, so a later job starts from there, on any head."""
     root = user_cache() / "jobs" / digest(order.machine, order.home)  # kept, with its downloads
     (root / "dvc.lock").unlink(missing_ok=True)
+    shutil.rmtree(root / "conf", ignore_errors=True)
     copy_files(BUNDLE / PROJECT, root, [path.name for path in (BUNDLE / PROJECT).glob("[!.]*")])
     copy_files(BUNDLE / PROJECT, root, [".dvcignore", ".dvc/config"])
     pipeline = read_yaml(root / "dvc.yaml")

@@ -125,6 +125,9 @@ def _build(source: Path, folder: Path, layout: str | None, mapper: Mapper, whole
     usable[list(misfits)] = False
     _skip(listing, Repair.UNREADABLE, unreadable)
     _skip(listing, Repair.MISFIT, {names[index]: why for index, why in misfits.items()})
+    if whole:  # an image that was in two splits counts once
+        hashes = np.unique(facts["pixels"], axis=0, return_index=True)[1]
+        usable &= np.isin(np.arange(len(usable)), hashes)
     members = assign_splits(listing, rows, facts, usable)
     _check_boxes(listing, rows, members)
     write_dataset(folder, listing, rows, facts, members, digests)

@@ -39,7 +39,8 @@ def assign_splits(
         shown, taught = _classes_of(listing, rows), _classes_of(listing, rows[rows[:, CROWD] == 0])
         moved = _choose_validation(members[TRAIN], _by_original(listing, contents), shown, taught)
         members[VAL] = sorted(moved)
-        members[TRAIN] = [index for index in members[TRAIN] if index not in moved]
+        left = [index for index in members[TRAIN] if index not in moved]
+        members[TRAIN] = _without_leaks(listing, left, members[VAL], contents)
         for index in members[VAL]:
             listing.repairs.add(Repair.SPLIT_MADE, listing.samples[index].name)
     return {split: indices for split, indices in members.items() if indices}

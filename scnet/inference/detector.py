@@ -67,13 +67,13 @@ class Detector:
         threshold = self.card.threshold if threshold is None else threshold
         check_threshold(threshold)
         if not isinstance(images, list | tuple):
-            pixels, size = self._read(images)
-            return _enlarged(self._detect([pixels], threshold)[0], pixels, size)
+            pixels, size = self.read(images)
+            return enlarged(self._detect([pixels], threshold)[0], pixels, size)
         found: list[Detections] = []
         window = 4 * self.runtime.batch  # images decoded at once, so that any list fits in memory
         for start in range(0, len(images), window):
-            arrays, sizes = zip(*map(self._read, images[start : start + window]), strict=True)
-            found += map(_enlarged, self._detect_by_shape(arrays, threshold), arrays, sizes)
+            arrays, sizes = zip(*map(self.read, images[start : start + window]), strict=True)
+            found += map(enlarged, self._detect_by_shape(arrays, threshold), arrays, sizes)
         return found
 
     def finish(
@@ -88,7 +88,7 @@ class Detector:
             found.append(Detections(boxes[inside], scores[inside], labels[inside]))
         return found
 
-    def _read(self, image: Picture) -> tuple[np.ndarray, Size]:
+    def read(self, image: Picture) -> tuple[np.ndarray, Size]:
         """Pixels and the image's own size. A large JPEG would take long to decode whole."""
         if isinstance(image, bytes | str | os.PathLike):
             return _decoded(image, max(self.card.size, _REDUCED_SIDE))[:2]
@@ -169,7 +169,7 @@ def _decoded(file: bytes | str | os.PathLike[str], longest: int | None = None) -
         raise UserError(f"Cannot read {file}: {error}") from error
 
 
-def _enlarged(found: Detections, pixels: np.ndarray, size: Size) -> Detections:
+def enlarged(found: Detections, pixels: np.ndarray, size: Size) -> Detections:
     """Detections in `pixels`, moved to the image of `size` that those were reduced from."""
     if size == size_of(pixels):
         return found

@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 from scnet.errors import UserError
-from scnet.inference.detector import Detector, as_array
+from scnet.inference.detector import Detector, as_array, enlarged
 from scnet.inference.draw import draw
 from scnet.inference.drawings import Drawings
 from scnet.inference.letterbox import size_of
@@ -45,6 +45,7 @@ class Predictor:
         self, detector: Detector, threshold: float | None = None, drawings: Drawings | None = None
     ) -> None:
         self.classes, self.threshold, self.drawings = detector.classes, threshold, drawings
+        self.read = detector.read
         self.threads = min(thread_limit() or cv2.getNumberOfCPUs(), _MOST_THREADS)
         self.idle: SimpleQueue[Detector] = SimpleQueue()
         for runtime in detector.runtime.replicas(self.threads):
@@ -59,11 +60,13 @@ class Predictor:
 
     def _image(self, path: Path) -> Prediction | Skipped:
         try:
-            found = self._detect(path)
+            pixels, size = self.read(path)
         except UserError as error:
             return Skipped(str(error))
+        found = enlarged(self._detect(pixels), pixels, size)
         if self.drawings:
-            self.drawings.write_image(path, self._drawn(as_array(path), found))
+            whole = pixels if size_of(pixels) == size else as_array(path)
+            self.drawings.write_image(path, self._drawn(whole, found))
         return Prediction(path, None, found)
 
     def _video(self, path: Path) -> Iterator[Prediction | Skipped]:
@@ -94,10 +97,10 @@ class Predictor:
         found = self._detect(pixels)
         return found, self._drawn(pixels, found) if self.drawings else pixels
 
-    def _detect(self, image: Path | np.ndarray) -> Detections:
+    def _detect(self, pixels: np.ndarray) -> Detections:
         detector = self.idle.get()
         try:
-            return detector(image, self.threshold)
+            return detector(pixels, self.threshold)
         finally:
             self.idle.put(detector)
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+from scnet.data.listing import class_name
 from scnet.errors import UserError
 from scnet.files import json_list, read_json
 from scnet.inference.predict import Prediction
@@ -23,7 +24,9 @@ class ImageIds:
         self.numbered_in: Path | None = None
         try:
             content = read_json(truth) if truth else {"images": ()}
-            self.categories = {c["name"]: c["id"] for c in content.get("categories") or ()}
+            self.categories = {
+                class_name(str(c["name"])): c["id"] for c in content.get("categories") or ()
+            }
             for image in content["images"]:
                 name = PureWindowsPath(image["file_name"])  # splits at either kind of slash
                 self.listed[name.name].append((name.parts, image["id"]))
@@ -55,6 +58,8 @@ def results_file(
     path: Path, card: ModelCard, ids: ImageIds
 ) -> Iterator[Callable[[Prediction], None]]:
     """Yields a function that appends a prediction. The file appears when the block ends well."""
+    if ids.categories and not set(card.classes) & set(ids.categories):
+        raise UserError(f"{ids.truth} and the model share no class name.")
     with json_list(path) as write:
 
         def append(prediction: Prediction) -> None:

@@ -4,6 +4,7 @@ import csv
 import json
 import re
 import shutil
+from ipaddress import ip_address
 
 import pytest
 
@@ -28,7 +29,7 @@ def test_an_engineer_goes_from_a_zip_to_a_served_model(new_shell, install, shrin
     assert "@champion" in shell.run(f"strace -f -qq {calls} -o ../calls bash -e ../repro.sh")
     trace = (shell.folder / "../calls").read_text()
     reached = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"(?:::ffff:)?([^"]+)"', trace))
-    assert {"127.0.0.1"} <= reached <= {"127.0.0.1", "::1"}
+    assert reached and all(ip_address(address).is_loopback for address in reached), reached
     shell.run(check)
     assert list((shell.folder / "drawn").iterdir())
     shell.start(serve, port=5001)

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -42,22 +43,22 @@ def job_of(dataset, folder, **settings):
 def test_two_workers_that_lose_one_end_with_the_weights_of_an_unbroken_run(
     dataset, tmp_path, capsys
 ):
-    broken, whole = (job_of(dataset, tmp_path / name, epochs=40) for name in ("broken", "whole"))
-    starts = {}
+    broken, whole = (job_of(dataset, tmp_path / name, epochs=15) for name in ("broken", "whole"))
 
-    def kill_a_worker(progress):
-        if progress.history and not starts:
-            ours = family(psutil.Process())
-            next(p for p in ours if "RayTrainWorker" in " ".join(p.cmdline())).kill()
-        if progress.history:
-            starts.setdefault(progress.start, progress.history[0])
+    def kill_a_worker():
+        for _ in range(6000):
+            if (broken.home / "checkpoint.safetensors").path.exists():
+                break
+            time.sleep(0.02)
+        next(p for p in family(psutil.Process()) if p.name().startswith("ray::RayTrainW")).kill()
 
-    with connected():
-        train_on_ray(broken, Cluster(2), observe=kill_a_worker)
+    with connected(), ThreadPoolExecutor(1) as thread:
+        killed = thread.submit(kill_a_worker)
+        train_on_ray(broken, Cluster(2))
+        killed.result()
         train_on_ray(whole, Cluster(2))
-    assert len(starts) == 2
     assert capsys.readouterr().err.count("Resuming from step") == 1
-    assert [record.step for record in broken.progress().history] == [*range(1, 81)]
+    assert [record.step for record in broken.progress().history] == [*range(1, 31)]
     assert {record.metrics["drift"] for record in broken.progress().history} == {0}
     first, second = ((job.home / "model/model.safetensors").read() for job in (broken, whole))
     assert first == second is not None

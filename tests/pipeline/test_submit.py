@@ -106,7 +106,11 @@ def kill_driver(cluster, stage):
 @pytest.fixture(scope="module")
 def survived(cluster, new_project):
     """A project that lost its driver twice, a node, and its tracking server for a minute."""
-    changes = {"train.epochs": 250, "search.trials": 3, "search.trial.epochs": 60}
+    changes = {"search.trials": 3, "train.epochs": None, "search.trial.epochs": None}
+    changes |= {
+        "train.minutes": 0.75,
+        "search.trial.minutes": 0.2,
+    }  # to outlast the faults anywhere
     changes |= {"search.trial.validations": 1, "finalists.count": 1}
     root = new_project("a project", changes | {"cluster.storage": "s3://my-bucket/cells"})
     shell, log, histories = cluster.shell, [], {}
@@ -173,7 +177,7 @@ def test_training_goes_on_from_each_checkpoint_with_the_nodes_that_are_left(surv
     for start in starts:
         kept = start["history"][:-1]  # the last may have been on its way
         assert survived.histories["train"][: len(kept)] == kept
-    assert survived.histories["train"][-1]["step"] == 500
+    assert survived.histories["train"][-1]["progress"] == 1
 
 
 def test_a_finished_trial_does_not_run_again_and_the_next_one_resumes(cluster, survived):

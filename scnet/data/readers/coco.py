@@ -102,6 +102,8 @@ def read(tree: Tree, files: list[str]) -> Listing:
 def _repeats(tree: Tree, name: str, described: dict[tuple[str, str], str]) -> bool:
     """Whether a file has images that are labelled already, or none at all."""
     taken = {fold(base(image)) for _, image in described}
+    if not tree.read(name, limits.INDEX_FILE_BYTES).strip():
+        return True
     records = _records(_parse(tree, name), "images", name)
     return not records or any(fold(base(_file_name(record, name))) in taken for record in records)
 
@@ -223,7 +225,7 @@ def _read_images(
 def _file_name(record: Record, name: str) -> str:
     written = record.get("file_name") or record.get("filename") or record.get("coco_url")
     if not isinstance(written, str):
-        raise UserError(f'{name}: image {record["id"]!r} has no "file_name".')
+        raise UserError(f'{name}: image {record.get("id")!r} has no "file_name".')
     return written.replace("\\", "/")
 
 
