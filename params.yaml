@@ -27,14 +27,14 @@ train:
 
 search:
   preset: default  # a file of conf/search/; table1, table2 and table3 are the paper's
-  trials: 6  # the search ends with whichever budget runs out first; null is no limit
+  trials: 12  # the search ends with whichever budget runs out first; null is no limit
   minutes: null
   seeds: 1  # runs of each row of a table
   trial:
     minutes: 0.1
 
 finalists:
-  count: 3
+  count: 4
   minutes: 0.3
 
 release:

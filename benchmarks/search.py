@@ -6,46 +6,40 @@ The parts are pipeline, random, ranks and named.
 """
 
 import math
-import random
 import shutil
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
-from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
+import numpy as np
 import typer
 from scipy.stats import spearmanr
 
-from benchmarks.harness import WORK, Figures, case, isolated, source
-from benchmarks.trained import scored
-from pipeline.frontier import pareto
+from benchmarks.harness import WORK, Figures, case, source
+from benchmarks.rivals import SHARE, random_settings, side_by_side
+from pipeline.frontier import hypervolume, pareto
 from pipeline.installed import use_own_commands
 from pipeline.layers import Layers
+from pipeline.params import Timing
 from pipeline.plan import make_plan
+from pipeline.presets import load_preset
 from pipeline.project import Project
-from pipeline.search.space import Space
+from pipeline.search.space import Space, read_space
+from pipeline.search.stopwatch import Stopwatch
 from pipeline.timing import time_models
-from scnet.errors import UserError
+from scnet.data.shards import Dataset
 from scnet.files import read_json
-from scnet.inference.export import export
+from scnet.model.spec import MODELS
 from scnet.training.run import Run
 
 DATASETS = ("bccd", "chess", "aquarium")
-NAMED = ("sc-nano", "sc-small", "sc-medium")
 SEARCHING = ("train", "search", "finalists")
-RANKED = 10
+RANKED = 24
 SLOWEST = 4  # hypervolume counts latencies up to this many times the base detector's
-
-
-def hypervolume(points: Sequence[Figures], slowest_ms: float) -> float:
-    """The area under the frontier, in AP times doublings of latency, up to `slowest_ms`."""
-    frontier = pareto(point for point in points if point["latency_ms"] < slowest_ms)
-    ends = [*(point["latency_ms"] for point in frontier), slowest_ms][1:]
-    steps = zip(frontier, ends, strict=True)
-    return sum(point["ap"] * math.log2(end / point["latency_ms"]) for point, end in steps)
+ALL_CORES = 1.25  # steps of a run on both of 2 cores, for each of a run on one
 
 
 def project_of(data: str) -> Project:
@@ -80,98 +74,100 @@ def pipeline(data: str) -> Figures:
     return {"seconds": round(ends[-1] - started), "stages": seconds, "points": points}
 
 
-def _trained(data: str, name: str, layers: Layers, start: Path | None = None) -> Figures:
-    """One run with no Ray around it, and its export."""
-    out = WORK / "models" / f"search-{data}-{name}"
-
-    def measure() -> Figures:
-        run = Run(project_of(data).dataset, layers.spec, layers.recipe, start)
-        started = time.monotonic()
-        try:
-            figures = isolated(scored, run, out)
-            export(out, out.with_suffix(".export"), "openvino")
-        except UserError as error:
-            return {"ap": 0, "seconds": time.monotonic() - started, "error": str(error)}
-        return figures
-
-    return case(out.name, measure) | {"name": name, "model": str(out.with_suffix(".export"))}
+def _from_scratch(project: Project, settings: Sequence[Figures], minutes: float) -> list[Figures]:
+    base = make_plan(project).train.then({"minutes": minutes, "validations": 1}, "")
+    return side_by_side([_run(project, base.then(own, "")) for own in settings])
 
 
-def _timed_with_frontier(data: str, others: list[Figures]) -> tuple[list[Figures], list[Figures]]:
-    """The project's frontier and `others`, all timed in turns."""
-    project, others = project_of(data), [run for run in others if "error" not in run]
+def _run(project: Project, layers: Layers, start: Path | None = None) -> Run:
+    return Run(project.dataset, layers.spec, layers.recipe, start)
+
+
+def _timed(project: Project, rivals: dict[str, Figures]) -> tuple[list[Figures], list[Figures]]:
+    """The project's frontier and its rivals, all timed in turns."""
     ours = read_json(project.reports / "frontier.json")
-    folders = [project.root / point["model"] for point in (*ours, *others)]
-    latencies = time_models(folders, project.params.timing, 2)
+    both = [*ours, *(run | {"name": name} for name, run in rivals.items() if "model" in run)]
+    latencies = time_models([project.root / point["model"] for point in both], Timing(), 20)
     points = [
-        {"name": point["name"], "ap": point["ap"], "latency_ms": round(latency.median_ms, 3)}
-        for point, latency in zip((*ours, *others), latencies, strict=True)
+        {"name": point["name"], "ap": round(point["ap"], 4), "latency_ms": round(own.median_ms, 3)}
+        for point, own in zip(both, latencies, strict=True)
     ]
     return points[: len(ours)], points[len(ours) :]
 
 
-def _space(data: str) -> Space:
-    space = make_plan(project_of(data)).search
-    assert isinstance(space, Space)
-    return space
+def _space(project: Project, base: Layers) -> Space:
+    return read_space(load_preset("search", project.params.search.preset), "", base)
 
 
-def _random_runs(data: str) -> Iterator[tuple[dict[str, Any], Figures]]:
-    """Every setting drawn evenly, and trained from scratch for as long as the base detector."""
-    rng, base, number = random.Random(0), make_plan(project_of(data)).train, 0
-    while True:
-        settings = {key: rng.choice(choices) for key, choices in _space(data).choices.items()}
-        try:
-            layers = base.then(settings | {"validations": 1}, "")
-        except UserError:
-            continue
-        yield settings, _trained(data, f"random{number}", layers)
-        number += 1
+def _random_runs(project: Project, count: int) -> list[Figures]:
+    """Each is as long as a finalist."""
+    plan = make_plan(project)
+    settings = random_settings(_space(project, plan.train), count)
+    return _from_scratch(project, settings, plan.finalists.recipe.minutes or 0)
 
 
-def against_random(data: str, stages: dict[str, float]) -> Figures:
-    """Random search gets twice our time, and is charged for its training alone."""
-    seconds, runs = sum(stages[name] for name in SEARCHING), list[Figures]()
-    for _, run in _random_runs(data):
-        runs.append(run)
-        if sum(run["seconds"] for run in runs) >= 2 * seconds:
-            break
-    ours, theirs = _timed_with_frontier(data, runs)
-    slowest = SLOWEST * read_json(project_of(data).search / "trials.json")[0]["latency_ms"]
+def against_random(project: Project, stages: dict[str, float]) -> Figures:
+    """Random search gets at least twice our time, and is charged for its training alone."""
+    seconds = sum(stages[name] for name in SEARCHING)
+    a_round = 60 * (make_plan(project).finalists.recipe.minutes or 0)
+    rounds = math.ceil(2 * seconds / a_round)
+    runs = _random_runs(project, rounds * SHARE.count)
+    ours, theirs = _timed(project, {str(number): run for number, run in enumerate(runs)})
+    slowest = SLOWEST * read_json(project.search / "trials.json")[0]["latency_ms"]
     return {
-        "seconds": [seconds, round(sum(run["seconds"] for run in runs))],
+        "seconds": [seconds, rounds * a_round],
         "hypervolume": [round(hypervolume(side, slowest), 3) for side in (ours, theirs)],
+        "slowest_ms": slowest,
         "frontiers": [ours, pareto(theirs)],
     }
 
 
-def ranks(data: str) -> Figures:
+def ranks(project: Project) -> Figures:
     """How the search's own short trials rank the random runs."""
-    space, base = _space(data), project_of(data).trained
-    pairs = [
-        (_trained(data, f"trial-{full['name']}", space.layers(settings), base)["ap"], full["ap"])
-        for settings, full in islice(_random_runs(data), RANKED)
-    ]
+    space = make_plan(project).search
+    assert isinstance(space, Space)
+    drawn = random_settings(space, RANKED)
+    trials = side_by_side([_run(project, space.layers(own), project.trained) for own in drawn])
+    pairs = [(a["ap"], b["ap"]) for a, b in zip(trials, _random_runs(project, RANKED), strict=True)]
     return {"spearman": round(spearmanr(pairs).statistic, 3), "trial_and_full_ap": pairs}
 
 
-def against_named(data: str) -> Figures:
+def against_named(project: Project) -> Figures:
     """Each named model at each searched size, for as long as a finalist and its ancestors."""
-    project, space = project_of(data), _space(data)
     plan = make_plan(project)
-    minutes = sum(step.recipe.minutes or 0 for step in (plan.train, space.base, plan.finalists))
-    runs = [
-        _trained(
-            data,
-            f"{model}-{size}px",
-            plan.train.then({"model": model, "size": size, "minutes": minutes}, ""),
-        )
-        for model in NAMED
-        for size in space.choices["size"]
-    ]
-    ours, named = _timed_with_frontier(data, runs)
-    beaten = [point["name"] for point in ours if point not in pareto([point, *named])]
-    return {"dominated": beaten, "frontier": ours, "named": named}
+    assert isinstance(plan.search, Space)
+    base, trial, finalist = (
+        step.recipe.minutes or 0 for step in (plan.train, plan.search.base, plan.finalists)
+    )
+    minutes = round(ALL_CORES * base + trial + finalist, 2)
+    settings = _fast_enough(project, plan.train, sorted(plan.search.choices["size"]))
+    runs = _from_scratch(project, list(settings.values()), minutes)
+    ours, named = _timed(project, dict(zip(settings, runs, strict=True)))
+    line = [(math.log(point["latency_ms"]), point["ap"]) for point in pareto(named)]
+    for point in ours:
+        point["dominated"] = point not in pareto([*named, point])
+        # Against the line between the named models, which flatters them.
+        there = np.interp(math.log(point["latency_ms"]), *zip(*line, strict=True))
+        point["over_the_line"] = round(point["ap"] - float(there), 4)
+    return {"minutes": minutes, "frontier": ours, "named": named}
+
+
+def _fast_enough(project: Project, base: Layers, sizes: Sequence[int]) -> dict[str, Figures]:
+    """A named model that is clearly slower than the whole frontier can dominate none of it."""
+    params, classes = project.params, len(Dataset(project.dataset).classes)
+    stopwatch = Stopwatch(base, classes, params.release, params.timing)
+
+    def latency(settings: Figures) -> float:
+        return stopwatch.time(base.then(settings, "")).median_ms
+
+    limit = 1.1 * latency(read_json(project.reports / "frontier.json")[-1]["settings"])
+    found = {}
+    for model in MODELS:
+        for size in sizes:
+            if latency(settings := {"model": model, "size": size}) > limit:
+                break
+            found[f"{model} {size} px"] = settings
+    return found
 
 
 def main(
@@ -184,9 +180,9 @@ def main(
     for data in datasets or DATASETS:
         stages = case(f"search-{data}", partial(pipeline, data))["stages"]
         others = {
-            "random": partial(against_random, data, stages),
-            "ranks": partial(ranks, data),
-            "named": partial(against_named, data),
+            "random": partial(against_random, project_of(data), stages),
+            "ranks": partial(ranks, project_of(data)),
+            "named": partial(against_named, project_of(data)),
         }
         for part, measure in others.items():
             if not parts or part in parts:

@@ -14,7 +14,8 @@ from pipeline import logs
 from scnet.errors import UserError
 from scnet.offline import SWITCHES
 
-# More cores than this do little for one small trial, and would do more for another.
+# More cores than this do little for one small trial, and would do more for another. Even on two
+# cores, two trials at once take more steps than one after the other.
 CORES_PER_TRIAL = 4
 _CONNECT_SECONDS = 10
 
@@ -190,8 +191,9 @@ def _too_many(workers: int, kind: str, present: int) -> UserError:
 
 
 def trial_share(nodes: list[dict[str, float]], least: int = 1) -> Share:
-    """The workers of all trials at once: one a GPU, or else one for every few cores of a node."""
+    """The workers of all trials at once: one a GPU, or else two or more on each node's cores."""
+    cores = (int(node.get("CPU", 0)) for node in nodes)
     slots = int(sum(node.get("GPU", 0) for node in nodes)) or sum(
-        max(int(node["CPU"]) // CORES_PER_TRIAL, 1) for node in nodes if node.get("CPU")
+        max(count // CORES_PER_TRIAL, min(count, 2)) for count in cores
     )
     return worker_share(nodes, max(slots, least), slots)

@@ -1,5 +1,6 @@
 """The accuracy/latency frontier."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -14,6 +15,14 @@ def pareto(points: Iterable[Point]) -> list[Point]:
         if not frontier or point["ap"] > frontier[-1]["ap"]:
             frontier.append(point)
     return frontier
+
+
+def hypervolume(points: Iterable[Point], slowest_ms: float) -> float:
+    """The area under the frontier up to `slowest_ms`, in AP times doublings of latency."""
+    frontier = pareto(point for point in points if point["latency_ms"] < slowest_ms)
+    ends = [*(point["latency_ms"] for point in frontier), slowest_ms][1:]
+    steps = zip(frontier, ends, strict=True)
+    return sum(point["ap"] * math.log2(end / point["latency_ms"]) for point, end in steps)
 
 
 def fits(latency_ms: float, budget_ms: float | None) -> bool:

@@ -122,8 +122,8 @@ def _train(job: Job, sender: "_Sender") -> dict[str, Any]:
 
     def observe(event: Event) -> None:
         sender.saved(event)
-        halfway = _halfway(sender.progress.history).get("halfway_ap", 1)
-        if event.progress < 1 and halfway < job.floor:
+        halfway = _halfway_ap(sender.progress.history)
+        if event.progress < 1 and halfway is not None and halfway < job.floor:
             raise _TooWeakError
 
     with tempfile.TemporaryDirectory() as scratch, sender:
@@ -133,12 +133,12 @@ def _train(job: Job, sender: "_Sender") -> dict[str, Any]:
         try:
             metrics = train(replace(job.run, **folders), out, state, observe, sender.tell)
         except _TooWeakError:
-            halfway = _halfway(sender.progress.history)
-            return halfway | {"status": "stopped", "ap": halfway["halfway_ap"]}
+            halfway = _halfway_ap(sender.progress.history)
+            return {"status": "stopped", "ap": halfway, "halfway_ap": halfway}
         if sender.leads:
             _deliver(out, job.home / "model")
-    ended = {"status": "complete", "ap": metrics.get("ap"), "metrics": metrics}
-    return _halfway(sender.progress.history) | ended
+    scores = {"ap": metrics.get("ap"), "halfway_ap": _halfway_ap(sender.progress.history)}
+    return {"status": "complete", "metrics": metrics, **scores}
 
 
 def _deliver(model: Path, place: Store) -> None:
@@ -151,11 +151,11 @@ def _deliver(model: Path, place: Store) -> None:
     place.send(model)
 
 
-def _halfway(history: Sequence[Record]) -> dict[str, Any]:
+def _halfway_ap(history: Sequence[Record]) -> float | None:
     for record in history:
         if "ap" in record.metrics and HALFWAY <= record.progress < 1:
-            return {"halfway_ap": record.metrics["ap"]}
-    return {}
+            return record.metrics["ap"]
+    return None
 
 
 class _Sender:
@@ -174,8 +174,9 @@ class _Sender:
 
     def tell(self, position: Position) -> None:
         first = position.step if self.progress.first is None else self.progress.first
+        fraction = round(position.progress, 4)  # or a run of days would send its history each time
         self.progress = replace(
-            self.progress, first=first, fraction=position.progress, history=position.history
+            self.progress, first=first, fraction=fraction, history=position.history
         )
 
     def saved(self, event: Event) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from pipeline.presets import dotted, load_preset
 from scnet.errors import UserError, suggest
+from scnet.files import digest
 from scnet.model.spec import STRIDES, ModelSpec, named
 from scnet.training.recipe import Recipe, configure
 
@@ -47,6 +48,10 @@ class Layers:
     @property
     def recipe(self) -> Recipe:
         return self._resolved[1]
+
+    def network(self) -> str:
+        """Equal for runs that deploy as one network, and differ in their training only."""
+        return digest(asdict(self.spec.deployed()), self.recipe.size)
 
     def values(self) -> dict[str, Any]:
         """Every setting by its dotted key."""

@@ -61,7 +61,7 @@ class Search:
 
 @dataclass(frozen=True)
 class Finalists:
-    count: int = 3
+    count: int = 4
     overrides: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -14,6 +14,9 @@ from scnet.data.readers.layouts import check_layout
 from scnet.errors import UserError
 from scnet.model.card import CARD, read_card
 
+# Of the training rate, for trials and finalists. The full rate undoes much of what they inherit.
+INHERITED_LR = 0.5
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -31,11 +34,12 @@ def make_plan(project: Project) -> Plan:
     train = _with_recipe(base, params.train.overrides, "train")
     # Where the size follows from the data, later stages use the one that training chose.
     sized = train.then({"size": train.recipe.size or _trained_size(project)}, "train")
+    inheriting = sized.then({"lr": sized.times("lr", INHERITED_LR)}, "train")
     return Plan(
         pretrain=_with_recipe(base, params.pretrain.overrides, "pretrain"),
         train=train,
-        search=_search(project, sized),
-        finalists=_keeping_size(sized, params.finalists.overrides, "finalists"),
+        search=_search(project, inheriting),
+        finalists=_keeping_size(inheriting, params.finalists.overrides, "finalists"),
     )
 
 

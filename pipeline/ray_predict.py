@@ -1,7 +1,6 @@
 """Prediction on a Ray cluster, whose nodes all see the files at the same paths."""
 
 import os
-import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import ray
 
 from pipeline import cluster
+from pipeline.packed import pack, unpacked
 from scnet.inference.detector import load
 from scnet.inference.drawings import Drawings
 from scnet.inference.predict import Prediction, Predictor, Skipped
@@ -37,7 +37,7 @@ def predict_on_cluster(
         context.execution_options.preserve_order = True
         context.enable_progress_bars = False
         # A registered model is cached on this machine alone, so its files travel with the job.
-        model_files = ray.put({path.name: path.read_bytes() for path in model.glob("model.*")})
+        model_files = ray.put(pack(model))
         blocks = max(workers, len(paths) // FILES_PER_BLOCK)
         results = ray.data.from_items(paths, override_num_blocks=blocks).map_batches(
             _Worker,
@@ -61,9 +61,7 @@ class _Worker:
         drawings: Drawings | None,
         exact: bool,
     ) -> None:
-        with tempfile.TemporaryDirectory(prefix="scnet-") as folder:
-            for name, content in ray.get(model[0]).items():
-                Path(folder, name).write_bytes(content)
+        with unpacked(ray.get(model[0])) as folder:
             self.predictor = Predictor(load(folder, exact=exact), threshold, drawings)
         if here.is_dir():  # where relative paths start
             os.chdir(here)

@@ -1,23 +1,24 @@
-"""Runs a job on Ray Train's workers, and follows it from the driver."""
+"""Runs jobs on Ray Train's workers, and follows them from the driver."""
 
 import math
 import signal
 import tempfile
 import time
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import ray.train
 from ray.train.torch import TorchTrainer
 
-from pipeline.cluster import Share, connected, is_private, nodes, worker_share
+from pipeline.cluster import Share, connected, is_private, nodes, trial_share, worker_share
 from pipeline.headline import headline
 from pipeline.job import Job, Progress, work
 from pipeline.params import Cluster
 from pipeline.polling import polling
 from pipeline.private_trainer import PrivateTrainer
+from pipeline.rendezvous import Rendezvous
 from scnet.data.shards import Dataset
 from scnet.errors import UserError
 from scnet.files import digest
@@ -29,71 +30,94 @@ _SILENT_SECONDS = 180
 
 
 def train_on_ray(
-    job: Job,
+    jobs: Sequence[Job],
     cluster: Cluster,
     title: str = "Training",
-    observe: Callable[[Progress], None] = lambda progress: None,
-) -> dict[str, Any]:
-    """Bring a job to its end, from wherever it stopped, and return its metrics."""
-    job.reopen()
-    if not job.outcome():
-        with connected(), progress(title, 1.0) as bar:
-            share = worker_share(nodes(), cluster.workers, most=_most_workers(job.run))
-            follower = _Follower(job.progress(), bar)
+    observe: Callable[[Job, Progress], None] = lambda job, progress: None,
+) -> list[dict[str, Any]]:
+    """Bring jobs to their end, from wherever they stopped, and return their metrics.
 
-            def look() -> None:
-                follower.check_silence()
-                follower.show(now := job.progress())
-                observe(now)
+    Workers lose time on each other. So jobs that can fill the cluster as trials do each train
+    alone, side by side. Fewer have all the workers, one after the other.
+    """
+    for job in jobs:
+        job.reopen()
+    if left := [job for job in jobs if not job.outcome()]:
+        with connected(), progress(title, len(left)) as bar:
+            follower = _Follower(left, bar, observe)
+            with polling(follower.look):
+                if share := _side_by_side(len(jobs), cluster):
+                    share = replace(share, count=min(share.count, len(left)))
+                    fit(left, share, cluster.restarts, private=is_private(), apart=True)
+                else:
+                    for job in left:
+                        share = worker_share(nodes(), cluster.workers, _most_workers(job.run))
+                        fit([job], share, cluster.restarts, private=is_private())
+            follower.look()
+    outcomes = [job.outcome() or {} for job in jobs]
+    if errors := [outcome["error"] for outcome in outcomes if outcome["status"] == "failed"]:
+        raise UserError(errors[0])
+    return [outcome["metrics"] for outcome in outcomes]
 
-            with polling(look):
-                fit(job, share, cluster.restarts, private=is_private())
-            follower.show(job.progress())
-    outcome = job.outcome()
-    assert outcome
-    if outcome["status"] == "failed":
-        raise UserError(outcome["error"])
-    return outcome["metrics"]
+
+def _side_by_side(jobs: int, cluster: Cluster) -> Share | None:
+    if jobs == 1 or cluster.workers or cluster.trial_workers > 1:
+        return None
+    share = trial_share(nodes())
+    return share if jobs >= share.count else None
 
 
 class _Follower:
-    """Tells the user what the workers have written to the store."""
+    """Tells the user, and `observe`, what the workers have written to the store."""
 
-    def __init__(self, earlier: Progress, bar: Bar) -> None:
-        self._last, self._bar, self._heard = earlier, bar, time.monotonic()
+    def __init__(
+        self, jobs: Sequence[Job], bar: Bar, observe: Callable[[Job, Progress], None]
+    ) -> None:
+        self._jobs, self._bar, self._observe = jobs, bar, observe
+        self._last, self._heard = [job.progress() for job in jobs], time.monotonic()
 
-    def check_silence(self) -> None:
+    def look(self) -> None:
         if time.monotonic() - self._heard > _SILENT_SECONDS:
             say(
                 "No word from the workers for a while. They may be validating, waiting for "
                 "resources (see `ray status`), or unable to write to the storage."
             )
             self._heard = math.inf
+        for place, job in enumerate(self._jobs):
+            last, self._last[place] = self._last[place], job.progress()
+            if self._last[place] != last:
+                self._show(self._last[place], last)
+        for job, now in zip(self._jobs, self._last, strict=True):
+            if now.start:
+                self._observe(job, now)
 
-    def show(self, now: Progress) -> None:
-        if now == self._last:
-            return
-        if now.first and (now.start, now.first) != (self._last.start, self._last.first):
+    def _show(self, now: Progress, last: Progress) -> None:
+        if now.first and (now.start, now.first) != (last.start, last.first):
             say(f"Resuming from step {now.first}, workers: {now.workers}")
-        if now.unsaved and not self._last.unsaved:
+        if now.unsaved and not last.unsaved:
             say("A checkpoint could not be saved. Is the storage full? Training goes on.")
         if now.fraction:
             scores = (headline(record.metrics) for record in reversed(now.history))
-            self._bar.update(now.fraction, next(filter(None, scores), ""))
-        self._last, self._heard = now, time.monotonic()
+            done = sum(progress.fraction for progress in self._last)
+            self._bar.update(done, next(filter(None, scores), ""))
+        self._heard = time.monotonic()
 
 
-def fit(job: Job, share: Share, restarts: int, *, private: bool) -> None:
-    """Leaves the job with an outcome. On a cluster it makes do with the workers that it can get.
+def fit(
+    jobs: Sequence[Job], share: Share, restarts: int, *, private: bool, apart: bool = False
+) -> None:
+    """Leaves each job with an outcome. On a cluster it makes do with the workers that it can get.
 
-    Ray Train starts and restarts the workers. Their state is the job's, so it stores none.
+    Ray Train starts and restarts the workers. Their state is the jobs', so it stores none.
+    With `apart` they share out the jobs, and otherwise each job's batches.
     """
     count: Any = (1, share.count) if not private and share.count > 1 else share.count
     with tempfile.TemporaryDirectory() as scratch:
-        build: Any = partial(PrivateTrainer, folder=Path(scratch)) if private else TorchTrainer
-        trainer = build(
+        meeting = Rendezvous(folder=None if apart else Path(scratch))
+        trainer = (PrivateTrainer if private else TorchTrainer)(
             _work,
-            train_loop_config={"job": job},
+            train_loop_config={"jobs": jobs, "apart": apart},
+            torch_config=meeting if private or apart else None,
             scaling_config=ray.train.ScalingConfig(
                 num_workers=count,
                 use_gpu=share.gpus > 0,
@@ -104,17 +128,19 @@ def fit(job: Job, share: Share, restarts: int, *, private: bool) -> None:
             ),
         )
         # Ray holds a lost driver's workers for three minutes, under its run's id. This takes them.
-        object.__setattr__(trainer.train_run_context, "run_id", digest(job.home.url))
+        place = jobs[0].home.url.rpartition("/")[0] if apart else jobs[0].home.url
+        object.__setattr__(trainer.train_run_context, "run_id", digest(place))
         handler = signal.getsignal(signal.SIGINT)
         try:
             trainer.fit()
         except SystemExit:  # Ray Train answers Ctrl-C with exit status 0, which passes for success
             raise KeyboardInterrupt from None
         except ray.train.TrainingFailedError as error:
-            if not job.outcome():
-                cause = str(error).strip().splitlines()[-1]
-                message = f"Training gave up after {restarts} restarts: {cause}"
-                job.conclude({"status": "failed", "error": message})
+            cause = str(error).strip().splitlines()[-1]
+            message = f"Training gave up after {restarts} restarts: {cause}"
+            for job in jobs:
+                if not job.outcome():
+                    job.conclude({"status": "failed", "error": message})
         finally:
             if signal.getsignal(signal.SIGINT) is not handler:
                 signal.signal(signal.SIGINT, handler)
@@ -126,4 +152,8 @@ def _most_workers(run: Run) -> int:
 
 
 def _work(config: dict[str, Any]) -> None:
-    work(config["job"])
+    jobs, context = config["jobs"], ray.train.get_context()
+    if config["apart"]:
+        jobs = jobs[context.get_world_rank() :: context.get_world_size()]
+    for job in jobs:
+        work(job)

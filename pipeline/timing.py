@@ -4,37 +4,26 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 
 from pipeline.cluster import connected, node_with, on_node
-from pipeline.params import Release, Timing
+from pipeline.packed import Packed, pack, unpacked
+from pipeline.params import Timing
 from scnet.errors import UserError
 from scnet.inference.detector import load
-from scnet.inference.latency import Latency, measure_in_turns, write_untrained
-from scnet.model.spec import ModelSpec
-
-CANDIDATE_SECONDS = 1.0
-
-
-def time_untrained(
-    spec: ModelSpec, classes: int, size: int, release: Release, timing: Timing
-) -> Latency:
-    """With no boxes to suppress."""
-    with tempfile.TemporaryDirectory(prefix="scnet-") as name:
-        write_untrained(Path(name), spec, classes, size, release.format, int8=release.int8)
-        return time_models([Path(name)], timing, CANDIDATE_SECONDS)[0]
+from scnet.inference.latency import Latency, measure_in_turns
 
 
 def time_models(folders: Sequence[Path], timing: Timing, seconds: float) -> list[Latency]:
-    """Each model gets `seconds`. RuntimeError if the runtime cannot run one."""
+    """The models take turns for `seconds`. RuntimeError if the runtime cannot run one."""
     if timing.node is None:
         return _time_apart(folders, timing.threads, seconds)
     import ray
 
-    models = [{path.name: path.read_bytes() for path in f.glob("model.*")} for f in folders]
+    models = [pack(folder) for folder in folders]
     with connected():
         task = on_node(node_with(timing.node), _time_copies)
         try:
@@ -45,16 +34,10 @@ def time_models(folders: Sequence[Path], timing: Timing, seconds: float) -> list
             ) from None
 
 
-def _time_copies(
-    models: Sequence[dict[str, bytes]], threads: int | None, seconds: float
-) -> list[Latency]:
+def _time_copies(models: Sequence[Packed], threads: int | None, seconds: float) -> list[Latency]:
     os.environ.pop("OMP_NUM_THREADS", None)  # Ray set it for a task that reserves no cores
-    with tempfile.TemporaryDirectory(prefix="scnet-") as scratch:
-        folders = [Path(scratch, str(number)) for number in range(len(models))]
-        for folder, files in zip(folders, models, strict=True):
-            folder.mkdir()
-            for name, content in files.items():
-                (folder / name).write_bytes(content)
+    with ExitStack() as copies:
+        folders = [copies.enter_context(unpacked(model)) for model in models]
         return _time_apart(folders, threads, seconds)
 
 
@@ -69,5 +52,5 @@ def _time_apart(folders: Sequence[Path], threads: int | None, seconds: float) ->
 
 
 if __name__ == "__main__":
-    latencies = measure_in_turns([load(f) for f in sys.argv[2:]], seconds=float(sys.argv[1]))
+    latencies = measure_in_turns([load(f) for f in sys.argv[2:]], None, float(sys.argv[1]))
     print(json.dumps([asdict(latency) for latency in latencies]))

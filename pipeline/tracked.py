@@ -1,5 +1,9 @@
-"""A training run of a project: on Ray Train, with its curves in MLflow."""
+"""Training runs of a project: on Ray Train, with their curves in MLflow."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from pipeline.headline import headline
@@ -18,37 +22,52 @@ from scnet.training.run import Run
 RUN = "run.json"  # beside a model, with the id of its MLflow run
 
 
+@dataclass(frozen=True)
+class Tracked:
+    name: str
+    layers: Layers
+    job: Job
+
+
 def train_stage(
     project: Project, name: str, layers: Layers, dataset: Path, start: Path | None, out: Path
 ) -> None:
     """Train a stage's one model. The job is kept, since DVC may never get to push the result."""
     run = Run(dataset, layers.spec, layers.recipe, start)
     job = Job.of(run, f"runs/{digest(run.fingerprint, training_code())}", project.storage)
-    run_id = train_tracked(project, name, layers, job)
+    (run_id,) = train_tracked(project, name, [Tracked(name, layers, job)])
     job.fetch_model(out)
     write_json(out / RUN, {"run_id": run_id})
 
 
 def train_tracked(
-    project: Project, name: str, layers: Layers, job: Job, parent: str | None = None
-) -> str:
-    """Bring `job` to its end, and return the id of its MLflow run."""
-    tracker = Tracker(project.root, project.params.name, Dataset(job.run.dataset).fingerprint)
-    key = job.identity()
+    project: Project, title: str, runs: Sequence[Tracked], parent: str | None = None
+) -> list[str]:
+    """Bring runs on one dataset to their end, and return the ids of their MLflow runs."""
+    jobs = [run.job for run in runs]
+    tracker = Tracker(project.root, project.params.name, Dataset(jobs[0].run.dataset).fingerprint)
+    keys = [job.identity() for job in jobs]
 
-    def record(progress: Progress, status: str | None = None) -> str:
-        run_id = tracker.start(name, key, layers.values(), parent, reopen=not status)
+    def record(job: Job, progress: Progress, status: str | None = None) -> str:
+        run, key = runs[place := jobs.index(job)], keys[place]
+        run_id = tracker.start(run.name, key, run.layers.values(), parent, reopen=not status)
         tracker.log_history(run_id, progress.history)
         if status:
             tracker.end(run_id, status)
         return run_id
 
+    def observe(job: Job, progress: Progress) -> None:
+        attempt(partial(record, job, progress))
+
     try:
-        cluster = project.params.cluster
-        metrics = train_on_ray(job, cluster, name, lambda now: attempt(lambda: record(now)))
+        results = train_on_ray(jobs, project.params.cluster, title, observe)
     except BaseException as error:
         status = "KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED"
-        attempt(lambda: record(Progress(), status))
+        for job in jobs:
+            with suppress(OSError):  # the storage may be what failed
+                finished = (job.outcome() or {}).get("status") == "complete"
+                attempt(partial(record, job, Progress(), "FINISHED" if finished else status))
         raise
-    say(f"{name}: {headline(metrics)}")
-    return tracker.insist(lambda: record(job.progress(), "FINISHED"))
+    for run, metrics in zip(runs, results, strict=True):
+        say(f"{run.name}: {headline(metrics)}")
+    return [tracker.insist(partial(record, job, job.progress(), "FINISHED")) for job in jobs]

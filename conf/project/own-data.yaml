@@ -5,10 +5,11 @@ pretrain:
   minutes: 0.75
 train:
   size: 256
-  minutes: 1.5
+  minutes: 1
 search:
-  trials: 8
+  trials: 28
   trial:
-    minutes: 0.15
+    minutes: 0.12
 finalists:
-  minutes: 0.75
+  count: 6
+  minutes: 1.5

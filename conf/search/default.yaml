@@ -5,13 +5,15 @@ space:
   size: {times: [0.5, 0.75, 1.25]}
   model.width: {times: [0.5, 0.75, 1.5]}
   model.blocks.1: [[], [2, 1, 2], [3, 1, 1, 2]]
-  model.blocks.2: [[2, 1, 1], [2, 1, 2], [3, 1, 1, 2], [3, 2, 2, 4]]
-  model.blocks.3: [[2, 1, 1], [2, 1, 2], [3, 1, 1, 2], [3, 2, 2, 4], [4, 2, 2, 4, 6]]
+  model.blocks.2: [[], [2, 1, 1], [2, 1, 2], [3, 1, 1, 2], [3, 2, 2, 4]]
+  model.blocks.3: [[], [2, 1, 1], [2, 1, 2], [3, 1, 1, 2], [3, 2, 2, 4], [4, 2, 2, 4, 6]]
   model.blocks.4: [[], [2, 1, 2], [3, 1, 1, 2], [3, 2, 2, 4], [4, 2, 2, 4, 6]]
   model.widths.1: {times: [0.5, 1.5]}
   model.widths.2: {times: [0.75, 1.5]}
   model.widths.3: {times: [0.5, 0.75, 1.25]}
-  model.widths.4: {times: [0.5, 0.75, 1.25]}
+  model.widths.4: {times: [0.25, 0.5, 1.25]}
+  model.neck_widths.0: {times: [0.67, 1.33]}
+  model.neck_widths.2: {times: [0.5]}
   model.neck_block: [[], [2, 1, 1], [2, 1, 2], [3, 1, 1, 2]]
   model.fusion: [false, true]
   model.spp: [false, true]
@@ -24,16 +26,19 @@ space:
   dropblock: [0, 0.1]
   flip: [false, true]
   schedule: [linear, cosine]
-  lr: {times: [0.25, 0.5, 2]}
+  lr: {times: [0.5, 2]}
   weight_decay: [0, 0.05]
 
-# Tried first, in order: the trained model itself, then steps along the frontier.
+# Tried first, in order. Each asks one question, and later trials cross the answers.
 guesses:
   - {}
   - {size: {times: 0.75}}
-  - {size: {times: 0.75}, model.width: {times: 0.5}}
+  - {model.width: {times: 0.5}}
+  - {model.blocks.4: [], model.widths.4: {times: 0.25}, model.neck_widths.2: {times: 0.5}}
   - {size: {times: 1.25}}
+  - {flip: false}
+  - {admix: 0}
   - {model: sc-small}
   - {model: sc-nano}
 
-changes: 3  # how many settings a later trial changes in a trial of the frontier
+changes: 2  # how many settings Optuna changes in a trial of the frontier

@@ -18,7 +18,7 @@ def bench(
     images: Annotated[
         str | None, typer.Option(help="Time on this image, folder or glob, not a generated image.")
     ] = None,
-    seconds: Annotated[float, typer.Option(help="How long to measure.")] = 3.0,
+    seconds: Annotated[float, typer.Option(help="How long to measure.")] = 10.0,
     exact: Annotated[
         bool, typer.Option("--exact", help="Run on the CPU in float32, not in bf16 or fp16.")
     ] = False,
@@ -50,10 +50,11 @@ def bench(
     print(f"runtime            {latency.runtime} at {detector.card.size} px")
     print(f"hardware           {latency.hardware}")
     print(f"images             {given}")
-    print(f"median             {latency.median_ms:.2f} ms")
+    print(f"median             {latency.median_ms:.2f} ms in the quietest turn")
     print(f"  preparation      {latency.prepare_ms:.2f} ms")
     print(f"  network          {latency.network_ms:.2f} ms")
     print(f"  post-processing  {latency.post_ms:.2f} ms")
+    print(f"median of all      {latency.overall_ms:.2f} ms")
     print(f"95th percentile    {latency.p95_ms:.2f} ms")
     print(f"throughput         {latency.per_second:.1f} images/s")
     if json:

@@ -26,15 +26,15 @@ REFUSALS_PER_TRIAL = 3
 def run_search(space: Space, setting: Setting, base: Path, params: Params, out: Path) -> None:
     """Try changes to the trained model `base`, whose weights each trial inherits."""
     limit = params.latency_budget_ms
-    described = {**space.base.values(), "latency_budget_ms": limit}
     weights = digest((base / WEIGHTS).read_bytes())
-    identity = (described, space.choices, space.guesses, space.changes, weights)
-    study = Study(setting, f"search {params.search.preset}", identity, described)
+    identity = (space.choices, space.guesses, space.changes, weights)
+    title = f"search {params.search.preset}"
+    study = Study(setting, title, identity, space.base, latency_budget_ms=limit)
 
     def next_round(slots: int) -> list[tuple[Trial, Job]]:
         """Trials that an interruption left waiting come first."""
         while (count := len(_waiting(study))) < slots and _spent(study, params, count) < 1:
-            if (settings := propose(space, study.trials)) is None:
+            if (settings := propose(space, study.trials, limit)) is None:
                 break
             trial = Trial(_free_name(study), settings, space.values(settings))
             study.admit(trial, space.layers(settings), limit)
@@ -91,7 +91,7 @@ def _check_results(study: Study, limit: float | None) -> None:
 def run_table(table: Table, setting: Setting, out: Path) -> None:
     """Train every row from scratch, once a seed, and print the table."""
     rows = [(row.name, row.layers.values()) for row in table.rows]
-    study = Study(setting, table.title, rows, table.base.values())
+    study = Study(setting, table.title, rows, table.base)
     wanted = {name for name, _, _ in table.runs()}
     study.trials = [trial for trial in study.trials if trial.status == "complete"]
 

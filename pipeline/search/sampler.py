@@ -1,7 +1,7 @@
-"""Chooses the next trial: the guesses first, then Optuna's changes to a trial of the frontier.
+"""Chooses the next trial: the guesses first, then by turns a cross and changes that Optuna picks.
 
 A space has dozens of settings and a budget is often a dozen trials. Drawing every setting afresh
-would give networks that inherit little, so a new trial changes only a few.
+would give networks that inherit little, so Optuna changes only a few, in a trial of the frontier.
 """
 
 import json
@@ -12,6 +12,7 @@ from typing import Any
 import optuna
 from optuna.distributions import CategoricalDistribution
 
+from pipeline.search.crossing import promising_crosses
 from pipeline.search.selection import frontier
 from pipeline.search.space import Space
 from pipeline.search.trials import Trial
@@ -21,10 +22,12 @@ ATTEMPTS = 200  # draws that gave nothing new before the space counts as exhaust
 STARTUP_TRIALS = 5  # results that Optuna needs before it prefers some choices to others
 
 
-def propose(space: Space, trials: Sequence[Trial]) -> dict[str, Any] | None:
+def propose(
+    space: Space, trials: Sequence[Trial], budget_ms: float | None = None
+) -> dict[str, Any] | None:
     """The settings of a run that is not among `trials`, or None if none can be found."""
     tried = [space.layers(trial.settings).values() for trial in trials]
-    for settings in _candidates(space, trials):
+    for settings in _candidates(space, trials, budget_ms):
         try:
             if space.layers(settings).values() not in tried:
                 return settings
@@ -33,10 +36,15 @@ def propose(space: Space, trials: Sequence[Trial]) -> dict[str, Any] | None:
     return None
 
 
-def _candidates(space: Space, trials: Sequence[Trial]) -> Iterator[dict[str, Any]]:
+def _candidates(
+    space: Space, trials: Sequence[Trial], budget_ms: float | None
+) -> Iterator[dict[str, Any]]:
     yield from space.guesses
     seed = (space.base.recipe.seed + len(trials)) % 2**32
     rng = random.Random(seed)
+    if len(trials) % 2:
+        crosses = promising_crosses(trials, budget_ms, rng)
+        yield from (_changes_only(space, cross) for cross in crosses)
     distributions: dict[str, Any] = {
         key: CategoricalDistribution([json.dumps(choice) for choice in choices])
         for key, choices in space.choices.items()

@@ -1,11 +1,10 @@
 """Which trials are worth more training."""
 
-import math
 from collections.abc import Sequence
 from statistics import median
-from typing import cast
+from typing import Any, cast
 
-from pipeline.frontier import pareto
+from pipeline.frontier import hypervolume, pareto
 from pipeline.search.trials import Trial
 
 RIVALS = 2  # results needed before a trial may be stopped
@@ -13,8 +12,11 @@ RIVALS = 2  # results needed before a trial may be stopped
 
 def frontier(trials: Sequence[Trial]) -> list[Trial]:
     """The trials that no other beats in both latency and AP, fastest first."""
-    points = ({"latency_ms": t.latency_ms, "ap": t.ap, "trial": t} for t in trials)
-    return [cast(Trial, point["trial"]) for point in pareto(points)]
+    return [cast(Trial, point["trial"]) for point in pareto(_points(trials))]
+
+
+def _points(trials: Sequence[Trial]) -> list[dict[str, Any]]:
+    return [{"latency_ms": t.latency_ms, "ap": t.ap, "trial": t} for t in trials]
 
 
 def halfway_floor(trials: Sequence[Trial], latency_ms: float) -> float:
@@ -44,14 +46,14 @@ def choose_finalists(trials: Sequence[Trial], count: int) -> list[Trial]:
 
 
 def _spread(front: list[Trial]) -> list[Trial]:
-    """The most accurate first, then always the one whose latency is farthest from those taken."""
+    """The most accurate first, then always the one that adds most to the area under them."""
     *rest, most_accurate = front
     taken = [most_accurate]
 
-    def distance(trial: Trial) -> float:
-        return min(abs(math.log(trial.point[0] / other.point[0])) for other in taken)
+    def area_with(trial: Trial) -> float:
+        return hypervolume(_points([*taken, trial]), most_accurate.point[0])
 
     while rest:
-        taken.append(max(rest, key=distance))
+        taken.append(max(rest, key=area_with))
         rest.remove(taken[-1])
     return taken

@@ -15,12 +15,13 @@ from pipeline.layers import Layers, listed
 from pipeline.outages import attempt
 from pipeline.params import Cluster, Release, Timing
 from pipeline.search.mirror import Mirror
+from pipeline.search.stopwatch import Stopwatch
 from pipeline.search.trials import Trial, write_trials
 from pipeline.store import Storage, Store
-from pipeline.timing import time_untrained
 from pipeline.tracking import Tracker
 from scnet.data.shards import Dataset
 from scnet.files import check_format, digest, staged_folder, write_json
+from scnet.inference.latency import Latency
 from scnet.progress import say
 from scnet.settings import parse
 from scnet.training.run import Run
@@ -45,20 +46,25 @@ class Study:
     """Opens the earlier study of the same `identity`, data, timing and code, if there is one."""
 
     def __init__(
-        self, setting: Setting, title: str, identity: object, params: Mapping[str, Any]
+        self, setting: Setting, title: str, identity: object, base: Layers, **params: Any
     ) -> None:
         self.setting, self._dataset = setting, Dataset(setting.dataset)
         timed = asdict(setting.release), asdict(setting.timing)
-        key = digest(identity, self._dataset.fingerprint, timed, training_code())
+        params = base.values() | params
+        key = digest(identity, params, self._dataset.fingerprint, timed, training_code())
         self._name = f"studies/{key}"
         self._file = setting.storage.state / self._name / "study.json"
         self.trials: list[Trial] = []
         self._identity, self._began = uuid.uuid4().hex, time.monotonic()
         self._quiet = threading.Lock()  # held to time a candidate, and to talk to MLflow
+        classes = len(self._dataset.classes)
+        self._stopwatch = Stopwatch(base, classes, setting.release, setting.timing)
         if earlier := self._file.read_json():
             check_format(earlier.get("format_version"), FORMAT_VERSION, Path(self._file.url))
             self.trials = [parse(Trial, values, self._file.url) for values in earlier["trials"]]
             self._identity, self._began = earlier["identity"], self._began - earlier["seconds"]
+            if latency := earlier["base_latency"]:
+                self._stopwatch.base_latency = Latency(**latency)
             say(f"Continuing a study of {len(self.trials)} trials")
         tracker = Tracker(setting.root, setting.experiment, self._dataset.fingerprint)
         params = {**params, "runtime": setting.release.format}
@@ -87,18 +93,14 @@ class Study:
 
     def _time(self, trial: Trial, layers: Layers) -> None:
         """Trials that deploy as one network share a timing, so noise cannot set them apart."""
-        assert layers.recipe.size
-        trial.network = digest(asdict(layers.spec.deployed()), layers.recipe.size)
+        trial.network = layers.network()
         for other in self.trials:
             if other.network == trial.network and other.latency_ms:
                 trial.latency_ms, trial.runtime = other.latency_ms, other.runtime
                 trial.hardware = other.hardware
                 return
-        classes, setting = len(self._dataset.classes), self.setting
         with self._quiet:
-            latency = time_untrained(
-                layers.spec, classes, layers.recipe.size, setting.release, setting.timing
-            )
+            latency = self._stopwatch.time(layers)
         trial.latency_ms, trial.runtime = latency.median_ms, latency.runtime
         trial.hardware = latency.hardware
 
@@ -113,8 +115,13 @@ class Study:
         say(_describe(trial))
 
     def save(self) -> None:
-        trials = [asdict(trial) for trial in self.trials]
-        self._file.write_json(self._summary() | {"identity": self._identity, "trials": trials})
+        latency = self._stopwatch.base_latency
+        state = {
+            "identity": self._identity,
+            "base_latency": latency and asdict(latency),
+            "trials": [asdict(trial) for trial in self.trials],
+        }
+        self._file.write_json(self._summary() | state)
 
     def sync(self) -> None:
         """Bring MLflow up to date, if it answers."""

@@ -71,7 +71,7 @@ def run_trial(job: Job, share: Share, restarts: int, *, private: bool) -> None:
         if share.count == 1:
             work(job)
         else:
-            fit(job, share, restarts, private=private)
+            fit([job], share, restarts, private=private)
     except OSError:  # of the storage, and no fault of the trial: Tune starts it again
         raise
     except Exception as error:  # whatever one trial meets, the search goes on

@@ -3,7 +3,6 @@
 import shutil
 from pathlib import Path
 
-from pipeline.cluster import connected
 from pipeline.installed import training_code
 from pipeline.job import Job
 from pipeline.layers import Layers
@@ -12,7 +11,7 @@ from pipeline.project import Project
 from pipeline.search.selection import choose_finalists
 from pipeline.search.table import Table
 from pipeline.search.trials import Trial, read_trials
-from pipeline.tracked import RUN, train_tracked
+from pipeline.tracked import RUN, Tracked, train_tracked
 from scnet.files import digest, read_json, staged_folder, write_json
 from scnet.progress import say
 from scnet.training.run import Run
@@ -29,24 +28,24 @@ def run(project: Project) -> None:
             for trial in trials:
                 shutil.copytree(_model(project, trial), folder / trial.name)
         elif trials:
-            with connected():
-                for trial in trials:
-                    trial.run_id = _train(project, plan.finalists, trial, folder / trial.name)
+            _train(project, plan.finalists, trials, folder)
         lines += [{"name": t.name, "settings": t.settings, "run_id": t.run_id} for t in trials]
         write_json(folder / "finalists.json", lines)
     say(f"Wrote {len(lines)} finalists to {project.finalists}")
 
 
-def _train(project: Project, base: Layers, trial: Trial, out: Path) -> str:
-    """Go on from the trial's weights. The job is kept, so a later run does not repeat it."""
-    layers = base.then(trial.settings, trial.name)
-    run = Run(project.dataset, layers.spec, layers.recipe, _model(project, trial))
-    parent = read_json(project.search / "study.json")["run_id"]
-    name = f"finalists/{digest(run.fingerprint, training_code(), parent)}"
-    job = Job.of(run, name, project.storage)
-    run_id = train_tracked(project, f"finalist {trial.name}", layers, job, parent)
-    job.fetch_model(out)
-    return run_id
+def _train(project: Project, base: Layers, trials: list[Trial], out: Path) -> None:
+    """Go on from each trial's weights. The jobs are kept, so a later run does not repeat them."""
+    parent, runs = read_json(project.search / "study.json")["run_id"], []
+    for trial in trials:
+        layers = base.then(trial.settings, trial.name)
+        run = Run(project.dataset, layers.spec, layers.recipe, _model(project, trial))
+        name = f"finalists/{digest(run.fingerprint, training_code(), parent)}"
+        runs.append(Tracked(f"finalist {trial.name}", layers, Job.of(run, name, project.storage)))
+    run_ids = train_tracked(project, "finalists", runs, parent)
+    for trial, tracked, run_id in zip(trials, runs, run_ids, strict=True):
+        trial.run_id = run_id
+        tracked.job.fetch_model(out / trial.name)
 
 
 def _model(project: Project, trial: Trial) -> Path:

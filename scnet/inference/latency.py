@@ -16,16 +16,21 @@ from scnet.model.spec import ModelSpec
 DEFAULT_IMAGE = (640, 480)
 _WARM_UP = 3
 _FEWEST_RUNS = 10
-_TURN = 0.1  # seconds
+_TURN = 0.05  # seconds
+_PAUSE = 0.03  # idle threads are placed afresh, so a bad placement does not last
 
 _Clocks = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True)
 class Latency:
-    """The three parts are medians too, so they need not add up to the whole exactly."""
+    """`median_ms` and its three parts are medians of the quietest turn. The rest cover all turns.
+
+    Other work on the machine only ever adds time, so the quietest turn is the one that repeats.
+    """
 
     median_ms: float
+    overall_ms: float
     p95_ms: float
     prepare_ms: float
     network_ms: float
@@ -43,30 +48,38 @@ def measure(
 
 
 def measure_in_turns(
-    detectors: Sequence[Detector], images: Sequence[np.ndarray] | None = None, seconds: float = 1.0
+    detectors: Sequence[Detector], images: Sequence[np.ndarray] | None, seconds: float
 ) -> list[Latency]:
-    """`seconds` for each, in short turns, so that a busy moment of the machine falls on all."""
+    """`seconds` in all. The quietest turn is the same one for all, so that they compare."""
     images = images or [generated_image(DEFAULT_IMAGE)]
     for detector in detectors:
         for image in [*images, *[images[0]] * _WARM_UP]:  # each shape compiles on first use
             detector(image)
-    runs: list[list[_Clocks]] = [[] for _ in detectors]
-    deadline = time.perf_counter() + seconds * len(detectors)
-    fewest = max(_FEWEST_RUNS, len(images))
-    while time.perf_counter() < deadline or min(map(len, runs)) < fewest:
-        for detector, own in zip(detectors, runs, strict=True):
-            turn_ends = time.perf_counter() + min(_TURN, seconds)
-            while not own or own[-1][-1] < turn_ends:
-                own.append(_time_steps(detector, images[len(own) % len(images)]))
-    return [_summary(detector, own) for detector, own in zip(detectors, runs, strict=True)]
+    turns: list[list[np.ndarray]] = []
+    deadline = time.perf_counter() + seconds
+    while not turns or time.perf_counter() < deadline:
+        time.sleep(_PAUSE)
+        turns.append([_turn(detector, images) for detector in detectors])
+    quietest = min(turns, key=lambda turn: sum(np.log(np.median(own.sum(1))) for own in turn))
+    return [
+        _summary(detector, quiet, np.concatenate(own).sum(1))
+        for detector, quiet, *own in zip(detectors, quietest, *turns, strict=True)
+    ]
 
 
-def _summary(detector: Detector, runs: Sequence[_Clocks]) -> Latency:
-    steps = np.diff(runs) * 1000
-    whole = steps.sum(axis=1)
-    prepare, network, post = np.median(steps, axis=0).tolist()
+def _turn(detector: Detector, images: Sequence[np.ndarray]) -> np.ndarray:
+    """The milliseconds (runs, 3) of each step, over whole passes through `images`."""
+    runs: list[_Clocks] = []
+    while len(runs) < _FEWEST_RUNS or runs[-1][-1] - runs[0][0] < _TURN:
+        runs += [_time_steps(detector, image) for image in images]
+    return np.diff(runs) * 1000
+
+
+def _summary(detector: Detector, quiet: np.ndarray, whole: np.ndarray) -> Latency:
+    prepare, network, post = np.median(quiet, axis=0).tolist()
     return Latency(
-        median_ms=float(np.median(whole)),
+        median_ms=float(np.median(quiet.sum(1))),
+        overall_ms=float(np.median(whole)),
         p95_ms=float(np.percentile(whole, 95)),
         prepare_ms=prepare,
         network_ms=network,

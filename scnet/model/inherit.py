@@ -7,6 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from scnet.model.conv import ConvBlock
+from scnet.model.sc_block import SCBlock
+
+_NEW_BLOCK = 0.05  # its first output, beside its skip. At 0, ReLU would pass it no gradient.
 
 Pairs = tuple[list[int], list[int]]  # channels of the child, and the parent's that they take
 
@@ -64,6 +67,9 @@ def inherit(
             if module.conv.kernel_size == donor.conv.kernel_size:
                 _copy_block(module, donor)
                 layers += 1
+        elif isinstance(module, SCBlock) and isinstance(donor, nn.Identity):
+            if module.skip:
+                module.combine.exit.norm.get_parameter("weight").fill_(_NEW_BLOCK)
         elif name.startswith("heads.") and isinstance(module, nn.Conv2d):
             assert isinstance(donor, nn.Conv2d)
             rows = _pairs([module.out_channels], [donor.out_channels])

@@ -10,6 +10,7 @@ import psutil
 import torch
 from torch import Tensor, nn
 
+from scnet.inference.runtime import thread_limit
 from scnet.training.team import Team
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
@@ -61,4 +62,6 @@ def _memory(team: Team) -> float:
     total = psutil.virtual_memory().total
     if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdigit():
         total = min(total, int(limit))
-    return total / team.gather(platform.node()).count(platform.node())
+    cores = len(os.sched_getaffinity(0))
+    neighbours = cores / (thread_limit() or cores)  # other trials have the other cores
+    return total / max(team.gather(platform.node()).count(platform.node()), neighbours)

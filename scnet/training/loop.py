@@ -69,13 +69,13 @@ def fit(
                 score = f", {task.goal} {metrics[task.goal]:.3f}"
             if saves:
                 position.history += (Record(position.step, position.progress, metrics),)
-                saved = _save(state, folder) if team.leads else None
-                tick(position)
+            saved = _save(state, folder) if saves and team.leads else None
+            tick(position)
+            if saves:
                 observe(Event(position.step, position.progress, metrics, saved))
                 clock.read()
             note = f"step {position.step}, loss {checked['loss']:.3f}{score}"
             bar.update(position.progress, note)
-            tick(position)
             if position.progress >= 1:
                 break
 

@@ -31,4 +31,4 @@ def test_more_workers_than_fit_are_refused_and_never_awaited(nodes, lacking):
 
 def test_trials_spread_over_the_nodes():
     shares = [trial_share(nodes) for nodes in (LAPTOP, CPU_NODES, GPU_NODES)]
-    assert shares == [Share(1, 2, 0), Share(8, 4, 0), Share(6, 6, 1)]
+    assert shares == [Share(2, 1, 0), Share(8, 4, 0), Share(6, 6, 1)]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pipeline.frontier import best_within, pareto
+from pipeline.frontier import best_within, hypervolume, pareto
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -14,6 +14,14 @@ def test_pareto_equals_brute_force(seed):
     }
     found = pareto({"latency_ms": ms, "ap": ap} for ms, ap in pairs)
     assert [(point["latency_ms"], point["ap"]) for point in found] == sorted(undominated)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_hypervolume_equals_a_count_of_dominated_cells(seed):
+    pairs = np.random.default_rng(seed).integers(1, 9, (6, 2)).tolist()
+    cells = sum(any(x >= d and y < ap for d, ap in pairs) for x in range(7) for y in range(9))
+    points = [{"latency_ms": 2**doublings, "ap": ap} for doublings, ap in pairs]
+    assert hypervolume(points, 2**7) == pytest.approx(cells)
 
 
 def test_best_within_a_budget():

@@ -27,13 +27,13 @@ def plan_with(tmp_path):
 
 def test_each_stage_gets_the_recipe_then_the_model_then_its_own_keys(plan_with):
     plan = plan_with(
-        {"train.recipe": "paper", "model.activation": "relu", "train.lr": 0.5, "finalists.lr": 0.25}
+        {"train.recipe": "paper", "model.activation": "relu", "train.lr": 0.5, "finalists.lr": 0.75}
     )
     assert (plan.train.spec.norm, plan.train.spec.activation) == ("cmbn", "relu")
     assert plan.pretrain.spec == plan.train.spec == plan.finalists.spec
     rates = [layers.recipe.lr for layers in (plan.pretrain, plan.train, plan.search.base)]
-    assert rates == [1e-3, 0.5, 0.5]
-    assert plan.finalists.recipe.lr == 0.25
+    assert rates == [1e-3, 0.5, 0.25]  # what inherits has half the rate
+    assert plan.finalists.recipe.lr == 0.75
 
 
 @pytest.mark.parametrize(

@@ -68,10 +68,10 @@ def weights_of(trial):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("key", SPACE.choices)
-def test_every_searched_setting_changes_what_the_trial_learns(weights_of, key):
+def test_every_searched_value_changes_what_the_trial_learns(weights_of, key):
     context = {"mini_batches": 2} if key == "model.norm" else {}  # or CmBN is BatchNorm
-    own, *_, other = SPACE.choices[key]
-    assert weights_of(context | {key: other}) != weights_of(context | {key: own})
+    learnt = {weights_of(context | {key: value}) for value in SPACE.choices[key]}
+    assert len(learnt) == len(SPACE.choices[key]) > 1
 
 
 def test_the_same_settings_learn_the_same(trial):

@@ -10,10 +10,10 @@ from scnet.errors import UserError
 BASE = Layers("sc-nano").then({"size": 256}, "")
 
 
-def search(space, count, outcome):
+def search(space, count, outcome, budget_ms=None):
     """Trials whose (latency, AP) is `outcome` of their searched values."""
     trials = []
-    while len(trials) < count and (settings := propose(space, trials)) is not None:
+    while len(trials) < count and (settings := propose(space, trials, budget_ms)) is not None:
         values = space.values(settings)
         latency_ms, ap = outcome(values)
         name = str(len(trials))
@@ -37,6 +37,30 @@ def test_the_search_finds_a_combination_that_chance_would_miss():
     space = read_space(preset, "", BASE)
     trials = search(space, 60, lambda values: (1.0, sum(values.values()) / len(keys)))
     assert max(trial.ap for trial in trials) == 1
+
+
+CROSSED = {
+    "space": {"size": [128, 320], "model.width": [0.5], "flip": [False], "admix": [0]},
+    "guesses": [{}, {"size": 128}, {"size": 320}, {"model.width": 0.5}, {"flip": False}],
+}
+
+
+def narrow_and_unflipped_pay(values):
+    latency_ms = (values["size"] / 256) ** 2 * values["model.width"]
+    return latency_ms, values["size"] / 640 + values["model.width"] / 50 + 0.1 * (
+        not values["flip"]
+    )
+
+
+def test_the_first_cross_joins_what_helped_apart():
+    trials = search(read_space(CROSSED, "", BASE), 6, narrow_and_unflipped_pay)
+    assert trials[-1].settings.items() >= {"model.width": 0.5, "flip": False}.items()
+
+
+@pytest.mark.parametrize(("budget_ms", "best"), [(0.9, [320, 0.5]), (2, [320, 1])])
+def test_with_a_budget_a_cross_aims_at_the_best_that_fits(budget_ms, best):
+    trials = search(read_space(CROSSED, "", BASE), 6, narrow_and_unflipped_pay, budget_ms)
+    assert [trials[-1].values[key] for key in ("size", "model.width", "flip")] == [*best, False]
 
 
 def test_while_nothing_fits_the_budget_it_works_from_the_fastest_candidate():

@@ -18,7 +18,7 @@ TRIALS = [
 
 def test_finalists_span_the_frontier_before_any_beaten_trial_joins():
     names = [chosen.name for chosen in choose_finalists(TRIALS, 9)]
-    assert names == ["accurate", "fast", "middle", "nearly as fast", "beaten"]
+    assert names == ["accurate", "nearly as fast", "middle", "fast", "beaten"]
     assert [chosen.name for chosen in choose_finalists(TRIALS, 2)] == names[:2]
 
 

@@ -24,6 +24,14 @@ def test_a_wider_child_computes_what_its_parent_did():
     torch.testing.assert_close(child(x), parent(x), atol=1e-4, rtol=1e-4)
 
 
+def test_a_new_block_with_a_skip_starts_by_passing_its_input_on():
+    parent = trained(MODELS["sc-nano"], 2)
+    child = scnet.build(replace(MODELS["sc-nano"], neck_block=(2, 1, 2)), 2)
+    inherit(child, "ab", parent, "ab")
+    x = torch.randn(4, 48, 8, 8)
+    assert 0 < (child.neck.blocks[0](x) - x).norm() < 0.1 * x.norm()
+
+
 def test_the_head_keeps_the_rows_of_classes_with_the_same_name():
     parent, child = trained(SPEC, 3), scnet.build(SPEC, 3).eval()
     fresh = child.heads[0].predictor.weight[5].clone()

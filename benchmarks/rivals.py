@@ -1,0 +1,59 @@
+"""What the search is held against: runs from scratch, several at once as its own trials are."""
+
+import os
+import random
+import shutil
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import scnet
+from benchmarks.harness import CORES, WORK, Figures, case
+from benchmarks.trained import coco_ap
+from pipeline.cluster import trial_share
+from pipeline.search.space import Space
+from scnet.data.shards import Dataset
+from scnet.errors import UserError
+from scnet.evaluation.evaluate import detect_split
+from scnet.inference.export import export
+from scnet.training.run import Run, train
+
+SHARE = trial_share([{"CPU": CORES}])
+
+
+def random_settings(space: Space, count: int) -> list[dict[str, Any]]:
+    """Every setting drawn evenly. The first ones are the same for any `count`."""
+    rng = random.Random(0)
+    return [
+        {key: rng.choice(choices) for key, choices in space.choices.items()} for _ in range(count)
+    ]
+
+
+def side_by_side(runs: Sequence[Run]) -> list[Figures]:
+    """Each run's `ap`, and its export as `model`. One that fails scores 0, and has none."""
+    with (
+        patch.dict(os.environ, OMP_NUM_THREADS=str(SHARE.cpus)),
+        ProcessPoolExecutor(SHARE.count, mp_context=get_context("spawn")) as pool,
+    ):
+        return list(pool.map(_saved, runs))
+
+
+def _saved(run: Run) -> Figures:
+    out = WORK / "models" / f"rival-{run.fingerprint}"
+    return case(out.name, partial(_exported, run, out))
+
+
+def _exported(run: Run, out: Path) -> Figures:
+    shutil.rmtree(out, ignore_errors=True)  # a resumed run is no fair timing
+    try:
+        metrics = train(run, out / "trained", out / "state")
+        export(out / "trained", out / "export", "openvino")
+    except UserError as error:
+        return {"ap": 0, "error": str(error)}
+    data = Dataset(run.dataset)
+    scores = coco_ap(data, detect_split(scnet.load(out / "export"), data, "val"))
+    return scores | {"steps": metrics["steps"], "model": str(out / "export")}
