@@ -71,7 +71,9 @@ stages:
       - ${code}/scnet/model
       - ${code}/scnet/training
       - ${code}/scnet/inference
+      - ${code}/pipeline/frontier.py
       - ${code}/pipeline/job.py
+      - ${code}/pipeline/plan.py
       - ${code}/pipeline/timing.py
       - ${code}/pipeline/search
       - ${code}/pipeline/stages/search.py
@@ -79,12 +81,15 @@ stages:
 
   finalists:
     cmd: scnet stage finalists
-    params: [model, train, finalists]
+    params: [latency_budget_ms, model, train, finalists]
     deps:
       - outputs/dataset
       - outputs/trained
       - outputs/search
       - ${code}/pipeline/job.py
+      - ${code}/pipeline/plan.py
+      - ${code}/pipeline/ray_train.py
+      - ${code}/pipeline/search/selection.py
       - ${code}/pipeline/stages/finalists.py
     outs: [outputs/finalists]
 
@@ -106,7 +111,10 @@ stages:
       - ${code}/pipeline/timing.py
       - ${code}/pipeline/versions.py
       - ${code}/pipeline/stages/release.py
-    outs: [outputs/released]
+    outs:
+      - outputs/released
+      # Uncached, so DVC runs this stage again for earlier settings, and the aliases move back.
+      - reports/frontier.json: {cache: false}
 
   report:
     cmd: scnet stage report
@@ -123,7 +131,6 @@ stages:
       - ${code}/pipeline/stages/report.py
     outs:
       - reports/index.html: {cache: false}
-      - reports/frontier.json: {cache: false}
       - reports/plots: {cache: false}
     metrics:
       - reports/metrics.json: {cache: false}

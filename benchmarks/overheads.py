@@ -38,7 +38,8 @@ def _on_ray() -> Figures:
     with tempfile.TemporaryDirectory() as scratch:
         started = time.monotonic()
         job = Job.of(run_of("bccd", RUN), "job", Storage.at(Path(scratch)))
-        (metrics,) = train_on_ray([job], Cluster(1))
+        train_on_ray([job], Cluster(1))
+        metrics = job.metrics()
         return _rate(metrics) | {"around": time.monotonic() - started - metrics["seconds"]}
 
 

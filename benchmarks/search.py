@@ -18,7 +18,7 @@ import numpy as np
 import typer
 from scipy.stats import spearmanr
 
-from benchmarks.harness import WORK, Figures, case, source
+from benchmarks.harness import CORES, WORK, Figures, case, source
 from benchmarks.rivals import SHARE, random_settings, side_by_side
 from pipeline.frontier import hypervolume, pareto
 from pipeline.installed import use_own_commands
@@ -39,7 +39,8 @@ DATASETS = ("bccd", "chess", "aquarium")
 SEARCHING = ("train", "search", "finalists")
 RANKED = 24
 SLOWEST = 4  # hypervolume counts latencies up to this many times the base detector's
-ALL_CORES = 1.25  # steps of a run on both of 2 cores, for each of a run on one
+# The steps of a run on all cores, for each of one on a trial's share. Measured on 2 cores only.
+ALL_CORES = 1.25 if CORES == 2 else SHARE.count
 
 
 def project_of(data: str) -> Project:
@@ -86,7 +87,10 @@ def _run(project: Project, layers: Layers, start: Path | None = None) -> Run:
 def _timed(project: Project, rivals: dict[str, Figures]) -> tuple[list[Figures], list[Figures]]:
     """The project's frontier and its rivals, all timed in turns."""
     ours = read_json(project.reports / "frontier.json")
-    both = [*ours, *(run | {"name": name} for name, run in rivals.items() if "model" in run)]
+    both: list[Figures] = [
+        *ours,
+        *(run | {"name": name} for name, run in rivals.items() if "model" in run),
+    ]
     latencies = time_models([project.root / point["model"] for point in both], Timing(), 20)
     points = [
         {"name": point["name"], "ap": round(point["ap"], 4), "latency_ms": round(own.median_ms, 3)}
@@ -143,12 +147,13 @@ def against_named(project: Project) -> Figures:
     settings = _fast_enough(project, plan.train, sorted(plan.search.choices["size"]))
     runs = _from_scratch(project, list(settings.values()), minutes)
     ours, named = _timed(project, dict(zip(settings, runs, strict=True)))
-    line = [(math.log(point["latency_ms"]), point["ap"]) for point in pareto(named)]
+    line = pareto(named)
+    times, aps = np.log([p["latency_ms"] for p in line]), [p["ap"] for p in line]
     for point in ours:
         point["dominated"] = point not in pareto([*named, point])
         # Against the line between the named models, which flatters them.
-        there = np.interp(math.log(point["latency_ms"]), *zip(*line, strict=True))
-        point["over_the_line"] = round(point["ap"] - float(there), 4)
+        there = np.interp(math.log(point["latency_ms"]), times, aps, right=math.nan)
+        point["over_the_line"] = None if math.isnan(there) else round(point["ap"] - float(there), 4)
     return {"minutes": minutes, "frontier": ours, "named": named}
 
 

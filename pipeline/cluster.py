@@ -25,6 +25,7 @@ _TUNING = {
     "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "15",
     # Tune's own handler would end a search on Ctrl-C as if its budget were spent.
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_MAX_PENDING_TRIALS_PG": "1000",  # a round's workers start together, not one by one
 }
 _PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps Ray on loopback

@@ -6,8 +6,8 @@ Ray Train's workers and Ray Tune's trials all call `work`. The driver reads the 
 import tempfile
 import time
 import uuid
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -81,6 +81,14 @@ class Job:
         """How it ended: a `status` of complete, stopped or failed, and what goes with that."""
         return (self.home / "outcome.json").read_json()
 
+    def metrics(self) -> dict[str, Any]:
+        """Of a job that has ended. UserError if it failed."""
+        outcome = self.outcome()
+        assert outcome
+        if outcome["status"] == "failed":
+            raise UserError(outcome["error"])
+        return outcome["metrics"]
+
     def conclude(self, outcome: dict[str, Any]) -> None:
         (self.home / "outcome.json").write_json(outcome)
         if outcome["status"] != "failed":
@@ -98,6 +106,17 @@ class Job:
 
 class _TooWeakError(Exception):
     """Leaves the training loop."""
+
+
+@contextmanager
+def failure_noted(job: Job) -> Iterator[None]:
+    """For one job of many: whatever it meets, the others go on."""
+    try:
+        yield
+    except OSError:  # of the storage, and no fault of the job: Ray starts it again
+        raise
+    except Exception as error:
+        job.conclude({"status": "failed", "error": f"{type(error).__name__}: {error}"})
 
 
 def work(job: Job) -> None:

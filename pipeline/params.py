@@ -46,7 +46,7 @@ class Train:
 @dataclass(frozen=True)
 class Search:
     preset: str = "default"
-    trials: int | None = 8
+    trials: int | None = None
     minutes: float | None = None
     seeds: int = 1
     trial: dict[str, Any] = field(default_factory=dict)
@@ -113,7 +113,7 @@ class Params:
     model: Model = field(default_factory=Model)
     pretrain: Pretrain = field(default_factory=Pretrain)
     train: Train = field(default_factory=Train)
-    search: Search = field(default_factory=Search)
+    search: Search = field(default_factory=lambda: Search(trials=12))
     finalists: Finalists = field(default_factory=Finalists)
     release: Release = Release()
     timing: Timing = Timing()

@@ -12,6 +12,7 @@ from pipeline.frontier import fits
 from pipeline.project import Project
 from pipeline.registry import version_uri
 from pipeline.release_record import Point, Record, featured
+from pipeline.search.trials import read_trials
 from pipeline.tracking import Tracker
 from pipeline.versions import CHAMPION, Versions
 from scnet.evaluation.tradeoff import Measured, plot_tradeoff
@@ -47,22 +48,24 @@ def publish(
         point = record["frontier"][place]
         versions.set_alias(alias, registered[point["name"]])
         point["aliases"].append(alias)
-    _name_champion(record, registered[record["featured"]], versions)
+    _name_champion(project, record, registered[record["featured"]], versions)
     _log_frontier(tracker, parent, record)
 
 
-def _name_champion(record: Record, version: ModelVersion, versions: Versions) -> None:
-    budget, notes = record["budget_ms"], record["notes"]
-    best = featured(record)
+def _name_champion(
+    project: Project, record: Record, version: ModelVersion, versions: Versions
+) -> None:
+    budget, notes, best = record["budget_ms"], record["notes"], featured(record)
+    winner = versions.crown(version, best, budget)
     if not fits(best["latency_ms"], budget):
-        holder = versions.champion()
         notes.append(
             f"No model fits the budget of {budget:g} ms. The nearest is {best['name']} "
-            f"({best['uri']}), at {best['latency_ms']:.2f} ms. "
-            + (f"@{CHAMPION} is left on {holder}." if holder else f"There is no @{CHAMPION}.")
+            f"({best['uri']}), at {best['latency_ms']:.2f} ms.{_untrained_nearest(project, best)}"
         )
+    if winner is None:
+        holder = versions.champion()
+        notes.append(f"@{CHAMPION} is left on {holder}." if holder else f"There is no @{CHAMPION}.")
         return
-    winner = versions.crown(version, best, budget)
     if winner.version != version.version:
         tags = winner.tags
         notes.append(
@@ -73,6 +76,14 @@ def _name_champion(record: Record, version: ModelVersion, versions: Versions) ->
     for point in record["frontier"]:
         if point["uri"] == version_uri(winner):
             point["aliases"].append(CHAMPION)
+
+
+def _untrained_nearest(project: Project, best: Point) -> str:
+    refused = [t for t in read_trials(project.search) if t.status == "over budget"]
+    nearest = min(refused, key=lambda trial: trial.point, default=None)
+    if nearest is None or not nearest.settings or nearest.point[0] >= best["latency_ms"]:
+        return ""
+    return f" The search came nearer with {nearest.name}, at {nearest.point[0]:.2f} ms, untrained."
 
 
 def _run(tracker: Tracker, run_id: str | None, name: str, key: str, parent: str | None) -> str:

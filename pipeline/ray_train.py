@@ -14,7 +14,7 @@ from ray.train.torch import TorchTrainer
 
 from pipeline.cluster import Share, connected, is_private, nodes, trial_share, worker_share
 from pipeline.headline import headline
-from pipeline.job import Job, Progress, work
+from pipeline.job import Job, Progress, failure_noted, work
 from pipeline.params import Cluster
 from pipeline.polling import polling
 from pipeline.private_trainer import PrivateTrainer
@@ -34,8 +34,8 @@ def train_on_ray(
     cluster: Cluster,
     title: str = "Training",
     observe: Callable[[Job, Progress], None] = lambda job, progress: None,
-) -> list[dict[str, Any]]:
-    """Bring jobs to their end, from wherever they stopped, and return their metrics.
+) -> None:
+    """Bring each job to its outcome, from wherever it stopped.
 
     Workers lose time on each other. So jobs that can fill the cluster as trials do each train
     alone, side by side. Fewer have all the workers, one after the other.
@@ -48,16 +48,12 @@ def train_on_ray(
             with polling(follower.look):
                 if share := _side_by_side(len(jobs), cluster):
                     share = replace(share, count=min(share.count, len(left)))
-                    fit(left, share, cluster.restarts, private=is_private(), apart=True)
+                    fit(jobs, share, cluster.restarts * len(left), private=is_private(), apart=True)
                 else:
                     for job in left:
                         share = worker_share(nodes(), cluster.workers, _most_workers(job.run))
                         fit([job], share, cluster.restarts, private=is_private())
             follower.look()
-    outcomes = [job.outcome() or {} for job in jobs]
-    if errors := [outcome["error"] for outcome in outcomes if outcome["status"] == "failed"]:
-        raise UserError(errors[0])
-    return [outcome["metrics"] for outcome in outcomes]
 
 
 def _side_by_side(jobs: int, cluster: Cluster) -> Share | None:
@@ -106,17 +102,17 @@ class _Follower:
 def fit(
     jobs: Sequence[Job], share: Share, restarts: int, *, private: bool, apart: bool = False
 ) -> None:
-    """Leaves each job with an outcome. On a cluster it makes do with the workers that it can get.
+    """UserError if the restarts run out. On a cluster it makes do with the workers that it can get.
 
     Ray Train starts and restarts the workers. Their state is the jobs', so it stores none.
-    With `apart` they share out the jobs, and otherwise each job's batches.
+    With `apart` they share out the jobs, and otherwise the batches of the one job.
     """
     count: Any = (1, share.count) if not private and share.count > 1 else share.count
     with tempfile.TemporaryDirectory() as scratch:
         meeting = Rendezvous(folder=None if apart else Path(scratch))
-        trainer = (PrivateTrainer if private else TorchTrainer)(
+        trainer: Any = (PrivateTrainer if private else TorchTrainer)(
             _work,
-            train_loop_config={"jobs": jobs, "apart": apart},
+            train_loop_config={"jobs": [job for job in jobs if not job.outcome()], "apart": apart},
             torch_config=meeting if private or apart else None,
             scaling_config=ray.train.ScalingConfig(
                 num_workers=count,
@@ -128,19 +124,17 @@ def fit(
             ),
         )
         # Ray holds a lost driver's workers for three minutes, under its run's id. This takes them.
-        place = jobs[0].home.url.rpartition("/")[0] if apart else jobs[0].home.url
-        object.__setattr__(trainer.train_run_context, "run_id", digest(place))
+        run_id = digest([job.home.url for job in jobs])
+        object.__setattr__(trainer.train_run_context, "run_id", run_id)
         handler = signal.getsignal(signal.SIGINT)
         try:
             trainer.fit()
         except SystemExit:  # Ray Train answers Ctrl-C with exit status 0, which passes for success
             raise KeyboardInterrupt from None
         except ray.train.TrainingFailedError as error:
-            cause = str(error).strip().splitlines()[-1]
-            message = f"Training gave up after {restarts} restarts: {cause}"
-            for job in jobs:
-                if not job.outcome():
-                    job.conclude({"status": "failed", "error": message})
+            if not all(job.outcome() for job in jobs):
+                cause = str(error).strip().splitlines()[-1]
+                raise UserError(f"Training gave up after {restarts} restarts: {cause}") from None
         finally:
             if signal.getsignal(signal.SIGINT) is not handler:
                 signal.signal(signal.SIGINT, handler)
@@ -153,7 +147,8 @@ def _most_workers(run: Run) -> int:
 
 def _work(config: dict[str, Any]) -> None:
     jobs, context = config["jobs"], ray.train.get_context()
-    if config["apart"]:
-        jobs = jobs[context.get_world_rank() :: context.get_world_size()]
-    for job in jobs:
-        work(job)
+    if not config["apart"]:
+        return work(*jobs)
+    for job in jobs[context.get_world_rank() :: context.get_world_size()]:
+        with failure_noted(job):
+            work(job)

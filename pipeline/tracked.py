@@ -1,7 +1,6 @@
 """Training runs of a project: on Ray Train, with their curves in MLflow."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -36,6 +35,7 @@ def train_stage(
     run = Run(dataset, layers.spec, layers.recipe, start)
     job = Job.of(run, f"runs/{digest(run.fingerprint, training_code())}", project.storage)
     (run_id,) = train_tracked(project, name, [Tracked(name, layers, job)])
+    say(f"{name}: {headline(job.metrics())}")
     job.fetch_model(out)
     write_json(out / RUN, {"run_id": run_id})
 
@@ -43,10 +43,10 @@ def train_stage(
 def train_tracked(
     project: Project, title: str, runs: Sequence[Tracked], parent: str | None = None
 ) -> list[str]:
-    """Bring runs on one dataset to their end, and return the ids of their MLflow runs."""
+    """Bring runs on one dataset to their outcomes, and return the ids of their MLflow runs."""
     jobs = [run.job for run in runs]
     tracker = Tracker(project.root, project.params.name, Dataset(jobs[0].run.dataset).fingerprint)
-    keys = [job.identity() for job in jobs]
+    keys, begun = [job.identity() for job in jobs], list[Job]()
 
     def record(job: Job, progress: Progress, status: str | None = None) -> str:
         run, key = runs[place := jobs.index(job)], keys[place]
@@ -57,17 +57,19 @@ def train_tracked(
         return run_id
 
     def observe(job: Job, progress: Progress) -> None:
+        if job not in begun:
+            begun.append(job)
         attempt(partial(record, job, progress))
 
+    def close(job: Job) -> str:
+        complete = (job.outcome() or {}).get("status") == "complete"
+        return record(job, job.progress(), "FINISHED" if complete else "FAILED")
+
     try:
-        results = train_on_ray(jobs, project.params.cluster, title, observe)
+        train_on_ray(jobs, project.params.cluster, title, observe)
     except BaseException as error:
         status = "KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED"
-        for job in jobs:
-            with suppress(OSError):  # the storage may be what failed
-                finished = (job.outcome() or {}).get("status") == "complete"
-                attempt(partial(record, job, Progress(), "FINISHED" if finished else status))
+        for job in begun:  # a rerun marks those that had finished
+            attempt(partial(record, job, Progress(), status))
         raise
-    for run, metrics in zip(runs, results, strict=True):
-        say(f"{run.name}: {headline(metrics)}")
-    return [tracker.insist(partial(record, job, job.progress(), "FINISHED")) for job in jobs]
+    return [tracker.insist(partial(close, job)) for job in jobs]

@@ -85,22 +85,27 @@ class Versions:
 
     def crown(
         self, challenger: ModelVersion, point: Point, budget_ms: float | None
-    ) -> ModelVersion:
-        """Give `champion` to the challenger, unless an earlier version is better, and return it.
+    ) -> ModelVersion | None:
+        """Give `champion` to the best version that fits, the challenger if equal, and return it.
 
-        An earlier version competes if it fitted the budget on this hardware, or if it once won at
-        this very budget: noise in a later timing must not hand the alias to a worse model.
+        An earlier version competes if it fitted the budget on this hardware, or if it once won here
+        at this very budget: noise in a later timing must not hand the alias to a worse model.
         """
         won = f"scnet.champion_at.{float(budget_ms) if budget_ms else 'any'}"
 
         def competes(tags: dict[str, str]) -> bool:
             timed_here = budget_ms is None or tags.get("hardware") == point["hardware"]
-            return won in tags or (timed_here and fits(float(tags["latency_ms"]), budget_ms))
+            won_here = tags.get(won) == point["hardware"]
+            return won_here or (timed_here and fits(float(tags["latency_ms"]), budget_ms))
 
-        better = [v for v in self._all() if float(v.tags.get("ap", -1)) > point["ap"]]
+        fitting = challenger if fits(point["latency_ms"], budget_ms) else None
+        to_beat = point["ap"] if fitting else -1
+        better = [v for v in self._all() if float(v.tags.get("ap", -1)) > to_beat]
         better.sort(key=lambda version: -float(version.tags["ap"]))
-        winner = next((v for v in better if competes(v.tags) and self._folder(v)), challenger)
-        self.client.set_model_version_tag(self.name, winner.version, won, "true")
+        winner = next((v for v in better if competes(v.tags) and self._folder(v)), fitting)
+        if winner is None:
+            return None
+        self.client.set_model_version_tag(self.name, winner.version, won, point["hardware"])
         self.set_alias(CHAMPION, winner)
         return winner
 

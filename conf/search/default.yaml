@@ -20,7 +20,7 @@ space:
   model.guided_anchoring: [false, true]
   model.activation: [relu, mish]
   model.norm: [batch, cmbn]
-  mini_batches: [1, 2]  # CmBN differs from BatchNorm only with more than one
+  mini_batches: [1, 2]  # a change to CmBN brings 2, since with 1 it is BatchNorm
   admix: [0, 0.5, 1]
   multi_scale: [false, true]
   dropblock: [0, 0.1]

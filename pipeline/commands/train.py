@@ -109,6 +109,7 @@ def _train_on_ray(run: "Run", out: Path, states: Path, workers: int) -> dict[str
                 f"Every node needs {run.dataset} and {out.parent} at those paths. Without a "
                 "shared disk, use a project with cluster.storage."
             )
-        (metrics,) = train_on_ray([job], Cluster(workers))
+        train_on_ray([job], Cluster(workers))
+    metrics = job.metrics()
     job.fetch_model(out)
     return metrics

@@ -5,6 +5,7 @@ Each such trial is instead set against the trials most like it that kept the usu
 """
 
 import json
+import operator
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,7 +22,8 @@ class Effect:
     key: str
     usual: str
     value: str
-    ap: float | None  # the difference; None if no pair trained to the end
+    ap: float | None  # the difference; None if no pair was scored
+    halfway: bool  # `ap` is from halfway, since no pair trained to the end
     latency: float | None  # the ratio
     trials: int  # how many made this choice and were compared
     other_changes: int  # the most settings by which a compared pair also differs
@@ -39,6 +41,7 @@ def effects(trials: Sequence[Trial]) -> list[Effect]:
     """The effect of every value that was tried, the greatest gain in AP first."""
     rows = list(zip(_values(trials), trials, strict=True))
     scored = [(values, t["ap"]) for values, t in rows if t["status"] == "complete"]
+    halves = [(values, t["halfway_ap"]) for values, t in rows if t.get("halfway_ap") is not None]
     timed = [(values, t["latency_ms"]) for values, t in rows if t["latency_ms"]]
     base = next((values for values, trial in rows if set(trial["settings"]) <= {"seed"}), None)
     found = []
@@ -46,13 +49,15 @@ def effects(trials: Sequence[Trial]) -> list[Effect]:
         tried = Counter(values[key] for values, _ in timed)
         for value in tried:
             usual = base[key] if base else tried.most_common(1)[0][0]
-            gains = _pairs(scored, key, value, usual, lambda own, other: own - other)
-            ratios = _pairs(timed, key, value, usual, lambda own, other: own / other)
+            final = _pairs(scored, key, value, usual, operator.sub)
+            gains = final or _pairs(halves, key, value, usual, operator.sub)
+            ratios = _pairs(timed, key, value, usual, operator.truediv)
             if value != usual and ratios:
                 ap = mean(gain for gain, _ in gains) if gains else None
                 latency = geometric_mean(ratio for ratio, _ in ratios)
                 others = max(count for _, count in gains + ratios)
-                found.append(Effect(key, usual, value, ap, latency, len(gains or ratios), others))
+                halfway, count = bool(gains) and not final, len(gains or ratios)
+                found.append(Effect(key, usual, value, ap, halfway, latency, count, others))
     return sorted(found, key=lambda e: (e.ap is None, -(e.ap or 0), e.other_changes, e.key))
 
 

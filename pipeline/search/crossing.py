@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from pipeline.frontier import fits, hypervolume, pareto
-from pipeline.search.selection import frontier
+from pipeline.search.selection import SAFE
 from pipeline.search.trials import Trial
 
 Settings = Mapping[str, Any]
@@ -25,13 +25,20 @@ _REACH = 2  # a frontier's area counts up to this many times its slowest latency
 
 
 def promising_crosses(
-    trials: Sequence[Trial], budget_ms: float | None, rng: random.Random
+    trials: Sequence[Trial],
+    parents: Sequence[Settings],
+    budget_ms: float | None,
+    rng: random.Random,
 ) -> list[dict[str, Any]]:
     """Those that should improve the frontier, or the best AP within the budget, the best first."""
-    complete = [trial for trial in trials if trial.status == "complete"]
-    if len(complete) < 2:
+    timed = [trial for trial in trials if trial.latency_ms]
+    complete = [trial for trial in timed if trial.status == "complete"]
+    if len(timed) < 2:
         return []
-    predict, parents = _predictor(trials), frontier(complete)
+    predict = _predictor(trials)
+    crosses = [_cross(rng.choice(parents), rng.choices(timed, k=3), rng) for _ in range(CROSSES)]
+    if not complete:  # no one change was fast enough: give up no more than the budget needs
+        return _nearest_under(SAFE * budget_ms, crosses, predict) if budget_ms else []
     # A waiting trial counts as done, so that one round does not fill a gap twice.
     known = pareto(predict(t.settings) for t in trials if t.status in ("complete", "waiting"))
     slowest_ms = _REACH * known[-1]["latency_ms"]
@@ -41,22 +48,36 @@ def promising_crosses(
             return hypervolume(points, slowest_ms)
         return max((p["ap"] for p in points if fits(p["latency_ms"], budget_ms)), default=0)
 
-    crosses = [_cross(rng.choice(parents), rng.choices(complete, k=3), rng) for _ in range(CROSSES)]
     now = worth(known)
     gains = [(worth([*known, predict(cross)]) - now, cross) for cross in crosses]
     return [cross for gain, cross in sorted(gains, key=lambda pair: -pair[0]) if gain > 0]
 
 
-def _cross(parent: Trial, others: Sequence[Trial], rng: random.Random) -> dict[str, Any]:
+def _nearest_under(
+    aim_ms: float, crosses: list[dict[str, Any]], predict: Callable[[Settings], dict[str, float]]
+) -> list[dict[str, Any]]:
+    def miss(cross: Settings) -> tuple[bool, float]:
+        over = predict(cross)["latency_ms"] - aim_ms
+        return over > 0, abs(over)
+
+    return sorted(crosses, key=miss)
+
+
+def _cross(parent: Settings, others: Sequence[Trial], rng: random.Random) -> dict[str, Any]:
     """Most of the parent's changes, and some of the others'."""
-    settings = {key: value for key, value in parent.settings.items() if rng.random() < 0.8}
+    settings = {key: value for key, value in parent.items() if rng.random() < 0.8}
     for other in others:
         settings |= {key: value for key, value in other.settings.items() if rng.random() < 0.5}
     return settings
 
 
 def _predictor(trials: Sequence[Trial]) -> Callable[[Settings], dict[str, float]]:
-    scored = [(t.settings, t.ap) for t in trials if t.ap is not None]
+    # Being stopped counts as one more change, since it leaves the AP of half a trial.
+    scored = [
+        (t.settings | ({"stopped": True} if t.status == "stopped" else {}), t.ap)
+        for t in trials
+        if t.ap is not None
+    ] or [({}, _LEAST_AP)]
     odds = _fit([(own, logit(np.clip(ap, _LEAST_AP, 1 - _LEAST_AP))) for own, ap in scored])
     time = _fit([(_network(t.settings), np.log(t.latency_ms)) for t in trials if t.latency_ms])
     return lambda own: {"ap": float(expit(odds(own))), "latency_ms": float(np.exp(time(own)))}

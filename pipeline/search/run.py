@@ -47,8 +47,8 @@ def run_search(space: Space, setting: Setting, base: Path, params: Params, out: 
     if _waiting(study) or _spent(study, params) < 1:
         with progress("Searching", 1.0) as bar:
             run_rounds(study, next_round, lambda done: bar.update(_spent(study, params, done)))
-    _check_results(study, limit)
-    study.publish(out, {})
+    _check_results(study, params)
+    study.publish(out, {}, _within_budget(study.trials, params.search.trials))
 
 
 def _waiting(study: Study) -> list[Trial]:
@@ -67,20 +67,30 @@ def _spent(study: Study, params: Params, running: float = 0) -> float:
     return min(max(amount / of if of else 1.0 for amount, of in used if of is not None), 1.0)
 
 
+def _within_budget(trials: list[Trial], budget: int | None) -> list[Trial]:
+    """An earlier run of the study may have had a larger budget."""
+    trained = [place for place, trial in enumerate(trials) if trial.status != "over budget"]
+    return trials if budget is None or len(trained) <= budget else trials[: trained[budget]]
+
+
 def _free_name(study: Study) -> str:
     taken = {trial.name for trial in study.trials}
     names = (f"trial-{number:02}" for number in range(1, len(taken) + 2))
     return next(name for name in names if name not in taken)
 
 
-def _check_results(study: Study, limit: float | None) -> None:
-    statuses = {trial.status for trial in study.trials}
-    if statuses == {"over budget"}:
-        nearest = min(study.trials, key=lambda trial: trial.point)
+def _check_results(study: Study, params: Params) -> None:
+    statuses, limit = [trial.status for trial in study.trials], params.latency_budget_ms
+    refused = [trial for trial in study.trials if trial.status == "over budget"]
+    timed = [trial for trial in study.trials if trial.latency_ms]
+    if refused and len(refused) == len(timed):
+        nearest = min(refused, key=lambda trial: trial.point)
         say(
             f"No candidate fits the budget of {limit:g} ms. "
             f"The nearest is {nearest.name}, at {nearest.point[0]:.2f} ms."
         )
+    elif params.search.trials and len(refused) >= REFUSALS_PER_TRIAL * params.search.trials:
+        say(f"The search ends early: {len(refused)} candidates were over the latency budget.")
     elif "failed" in statuses and "complete" not in statuses:
         error = next(trial.error for trial in study.trials if trial.error)
         study.abandon()
@@ -119,5 +129,7 @@ def run_table(table: Table, setting: Setting, out: Path) -> None:
         )
     summary = summarise(table, study.trials)
     text = render(summary)
-    study.publish(out, {"table.md": text, "table.json": json.dumps(summary, indent=2) + "\n"})
+    study.publish(
+        out, {"table.md": text, "table.json": json.dumps(summary, indent=2) + "\n"}, study.trials
+    )
     print(text)

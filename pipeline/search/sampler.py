@@ -42,15 +42,16 @@ def _candidates(
     yield from space.guesses
     seed = (space.base.recipe.seed + len(trials)) % 2**32
     rng = random.Random(seed)
+    parents = _parents(trials)
     if len(trials) % 2:
-        crosses = promising_crosses(trials, budget_ms, rng)
+        crosses = promising_crosses(trials, parents, budget_ms, rng)
         yield from (_changes_only(space, cross) for cross in crosses)
     distributions: dict[str, Any] = {
         key: CategoricalDistribution([json.dumps(choice) for choice in choices])
         for key, choices in space.choices.items()
         if len(choices) > 1
     }
-    study, parents = _study(distributions, trials, seed), _parents(trials)
+    study = _study(distributions, trials, seed)
     for attempt in range(ATTEMPTS):
         if attempt == ATTEMPTS // 10:  # Optuna's favourites have all been tried
             study.sampler = optuna.samplers.RandomSampler(seed)
@@ -71,6 +72,9 @@ def _parents(trials: Sequence[Trial]) -> list[dict[str, Any]]:
 def _changes_only(space: Space, settings: dict[str, Any]) -> dict[str, Any]:
     model = {key: value for key, value in settings.items() if key == "model"}
     base = space.layers(model)
+    one_batch = settings.get("mini_batches", base.recipe.mini_batches) == 1
+    if settings.get("model.norm") == "cmbn" != base.spec.norm and one_batch:
+        settings = settings | {"mini_batches": 2}  # or CmBN is BatchNorm
     return model | {k: v for k, v in settings.items() if k != "model" and v != base.value(k)}
 
 

@@ -8,6 +8,7 @@ from pipeline.frontier import hypervolume, pareto
 from pipeline.search.trials import Trial
 
 RIVALS = 2  # results needed before a trial may be stopped
+SAFE = 0.9  # of the budget: a trial nearer to it may miss it once it has boxes to suppress
 
 
 def frontier(trials: Sequence[Trial]) -> list[Trial]:
@@ -34,21 +35,26 @@ def halfway_floor(trials: Sequence[Trial], latency_ms: float) -> float:
     return median(rivals) if len(rivals) >= RIVALS else 0.0
 
 
-def choose_finalists(trials: Sequence[Trial], count: int) -> list[Trial]:
+def choose_finalists(
+    trials: Sequence[Trial], count: int, budget_ms: float | None = None
+) -> list[Trial]:
     """Up to `count` complete trials, spread along the frontier, then along the one behind it."""
     rest = [trial for trial in trials if trial.status == "complete"]
     chosen: list[Trial] = []
     while rest and len(chosen) < count:
         best = frontier(rest)
         rest = [trial for trial in rest if trial not in best]
-        chosen += _spread(best)[: count - len(chosen)]
+        chosen += _spread(best, budget_ms)[: count - len(chosen)]
     return chosen
 
 
-def _spread(front: list[Trial]) -> list[Trial]:
-    """The most accurate first, then always the one that adds most to the area under them."""
+def _spread(front: list[Trial], budget_ms: float | None) -> list[Trial]:
+    """The most accurate, the best that is safely in the budget, then what adds most area."""
     *rest, most_accurate = front
     taken = [most_accurate]
+    if budget_ms and most_accurate.point[0] > SAFE * budget_ms:
+        taken += [trial for trial in rest if trial.point[0] <= SAFE * budget_ms][-1:]
+        rest = [trial for trial in rest if trial not in taken]
 
     def area_with(trial: Trial) -> float:
         return hypervolume(_points([*taken, trial]), most_accurate.point[0])

@@ -45,12 +45,16 @@ def read_space(values: Mapping[str, Any], where: str, base: Layers) -> Space:
     preset = parse(_Preset, values, where)
     try:
         choices = {key: _choices(base, key, given) for key, given in preset.space.items()}
-        guesses = [base.absolute(guess) for guess in preset.guesses]
-        for guess in guesses:
-            base.then(guess, "guesses")
+        guesses = [_guess(base, guess) for guess in preset.guesses]
     except UserError as error:
         raise UserError(f"{where}: {error}") from None
     return Space(base, choices, guesses, preset.changes)
+
+
+def _guess(base: Layers, given: Mapping[str, Any]) -> dict[str, Any]:
+    """With each value spelt as a choice would be, such as 0.0 for 0."""
+    layers = base.then(settings := base.absolute(given), "guesses")
+    return {key: layers.model if key == "model" else layers.value(key) for key in settings}
 
 
 def _choices(base: Layers, key: str, given: list[Any] | _Multiples) -> list[Any]:

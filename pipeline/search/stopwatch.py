@@ -33,7 +33,9 @@ class Stopwatch:
                 return self.base_latency
             with unpacked(self._untrained(layers)) as candidate:
                 now, own = time_models([base, candidate], self._timing, CANDIDATE_SECONDS)
-        return replace(own, median_ms=own.median_ms * self.base_latency.median_ms / now.median_ms)
+        scaled = own.median_ms * self.base_latency.median_ms / now.median_ms
+        # A study may go on elsewhere. Its figures stay those of the machine that it began on.
+        return replace(own, median_ms=scaled, hardware=self.base_latency.hardware)
 
     @cached_property
     def _base_model(self) -> Packed:

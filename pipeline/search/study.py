@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -135,16 +135,16 @@ class Study:
     def forget(self) -> None:
         (self.setting.storage.state / self._name).remove()
 
-    def publish(self, out: Path, files: Mapping[str, str]) -> None:
-        """Write the trials, the complete ones' models and `files` to `out`, and close the run."""
+    def publish(self, out: Path, files: Mapping[str, str], trials: Sequence[Trial]) -> None:
+        """Write `trials`, the complete ones' models and `files` to `out`, and close the run."""
         insist = self.mirror.tracker.insist
         run_id = insist(lambda: self.mirror.update(self.trials, self._home))
         self.save()
         with staged_folder(out, "study.json") as folder:
-            write_trials(folder, [trial for trial in self.trials if trial.status != "waiting"])
+            write_trials(folder, [trial for trial in trials if trial.status != "waiting"])
             write_json(folder / "study.json", self._summary() | {"run_id": run_id})
             (folder / "models").mkdir()
-            for trial in self.trials:
+            for trial in trials:
                 if trial.status == "complete":
                     (self._home(trial) / "model").fetch(folder / "models" / trial.name)
             for name, text in files.items():

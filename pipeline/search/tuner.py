@@ -12,10 +12,11 @@ from functools import partial
 from typing import Any
 
 from ray import tune
+from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from pipeline.cluster import Share, connected, is_private, nodes, trial_share
-from pipeline.job import Job, work
+from pipeline.job import Job, failure_noted, work
 from pipeline.polling import polling
 from pipeline.ray_train import fit
 from pipeline.search.study import Study
@@ -42,6 +43,7 @@ def run_rounds(study: Study, next_round: NextRound, show: Callable[[float], None
             tune.with_resources(trainable, resources),
             tune_config=tune.TuneConfig(
                 search_alg=rounds,
+                scheduler=_KeepWorkers(slots()),
                 num_samples=-1,
                 reuse_actors=True,
                 trial_dirname_creator=lambda trial: trial.trial_id,
@@ -67,15 +69,24 @@ def _run(config: dict[str, Any], share: Share, restarts: int, private: bool) -> 
 
 
 def run_trial(job: Job, share: Share, restarts: int, *, private: bool) -> None:
-    try:
+    with failure_noted(job):
         if share.count == 1:
             work(job)
         else:
             fit([job], share, restarts, private=private)
-    except OSError:  # of the storage, and no fault of the trial: Tune starts it again
-        raise
-    except Exception as error:  # whatever one trial meets, the search goes on
-        job.conclude({"status": "failed", "error": f"{type(error).__name__}: {error}"})
+
+
+class _KeepWorkers(FIFOScheduler):
+    """Between rounds Tune would end all workers but one, and a new one takes seconds to import."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self._count = count
+
+    def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
+        cache = tune_controller._tune_controller._actor_cache  # Ray has no setting for it
+        cache.increase_max(trial.placement_group_factory, self._count)
+        self._count = 0
 
 
 class _Rounds(Searcher):

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+from pipeline.headline import headline
 from pipeline.installed import training_code
 from pipeline.job import Job
 from pipeline.layers import Layers
@@ -12,40 +13,73 @@ from pipeline.search.selection import choose_finalists
 from pipeline.search.table import Table
 from pipeline.search.trials import Trial, read_trials
 from pipeline.tracked import RUN, Tracked, train_tracked
+from scnet.errors import UserError
 from scnet.files import digest, read_json, staged_folder, write_json
 from scnet.progress import say
 from scnet.training.run import Run
 
 
 def run(project: Project) -> None:
-    plan, base = make_plan(project), project.params.model.name
-    trials = choose_finalists(read_trials(project.search), project.params.finalists.count)
+    plan, params, trials = make_plan(project), project.params, read_trials(project.search)
+    chosen = choose_finalists(trials, params.finalists.count, params.latency_budget_ms)
+    base = params.model.name
     lines = [{"name": base, "settings": {}, **read_json(project.trained / RUN)}]
     shutil.rmtree(project.finalists, ignore_errors=True)
     with staged_folder(project.finalists, "finalists.json") as folder:
         shutil.copytree(project.trained, folder / base)
         if isinstance(plan.search, Table):  # its rows ran at full length
-            for trial in trials:
+            for trial in chosen:
                 shutil.copytree(_model(project, trial), folder / trial.name)
-        elif trials:
-            _train(project, plan.finalists, trials, folder)
-        lines += [{"name": t.name, "settings": t.settings, "run_id": t.run_id} for t in trials]
+        elif chosen:
+            chosen += _trained_earlier(project, plan.finalists, trials, chosen)
+            chosen = _train(project, plan.finalists, chosen, folder)
+        lines += [{"name": t.name, "settings": t.settings, "run_id": t.run_id} for t in chosen]
         write_json(folder / "finalists.json", lines)
     say(f"Wrote {len(lines)} finalists to {project.finalists}")
 
 
-def _train(project: Project, base: Layers, trials: list[Trial], out: Path) -> None:
-    """Go on from each trial's weights. The jobs are kept, so a later run does not repeat them."""
-    parent, runs = read_json(project.search / "study.json")["run_id"], []
+def _trained_earlier(
+    project: Project, base: Layers, trials: list[Trial], chosen: list[Trial]
+) -> list[Trial]:
+    """The finalists of a smaller budget stay, so that a larger one cannot worsen the frontier."""
+
+    def is_trained(trial: Trial) -> bool:
+        _, _, name = _continuation(project, base, trial)
+        return (project.storage.state / name / "model").is_whole()
+
+    return [t for t in trials if t.status == "complete" and t not in chosen and is_trained(t)]
+
+
+def _train(project: Project, base: Layers, trials: list[Trial], out: Path) -> list[Trial]:
+    """Returns those that did not fail. The jobs are kept, so a later run does not repeat them."""
+    runs, trained = [], []
     for trial in trials:
-        layers = base.then(trial.settings, trial.name)
-        run = Run(project.dataset, layers.spec, layers.recipe, _model(project, trial))
-        name = f"finalists/{digest(run.fingerprint, training_code(), parent)}"
+        layers, run, name = _continuation(project, base, trial)
         runs.append(Tracked(f"finalist {trial.name}", layers, Job.of(run, name, project.storage)))
-    run_ids = train_tracked(project, "finalists", runs, parent)
+    run_ids = train_tracked(project, "finalists", runs, _study(project))
     for trial, tracked, run_id in zip(trials, runs, run_ids, strict=True):
+        try:
+            say(f"{tracked.name}: {headline(tracked.job.metrics())}")
+        except UserError as error:
+            say(f"{tracked.name} failed, and is left out: {error}")
+            continue
         trial.run_id = run_id
         tracked.job.fetch_model(out / trial.name)
+        trained.append(trial)
+    if not trained:
+        raise UserError("Every finalist failed. Change the `finalists` section of params.yaml.")
+    return trained
+
+
+def _continuation(project: Project, base: Layers, trial: Trial) -> tuple[Layers, Run, str]:
+    """The run that goes on from a trial's weights, and its job's name in the storage."""
+    layers = base.then(trial.settings, trial.name)
+    run = Run(project.dataset, layers.spec, layers.recipe, _model(project, trial))
+    return layers, run, f"finalists/{digest(run.fingerprint, training_code(), _study(project))}"
+
+
+def _study(project: Project) -> str:
+    return read_json(project.search / "study.json")["run_id"]
 
 
 def _model(project: Project, trial: Trial) -> Path:

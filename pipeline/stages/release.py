@@ -16,7 +16,7 @@ from pipeline.tracking import Tracker
 from pipeline.versions import Versions
 from scnet.data.shards import Dataset
 from scnet.evaluation.evaluate import evaluate, has_objects
-from scnet.files import check_replaceable, read_json, staged_folder
+from scnet.files import check_replaceable, read_json, staged_folder, write_json
 from scnet.inference.detector import load
 from scnet.progress import progress, say
 
@@ -50,6 +50,7 @@ def _release(project: Project, dataset: Dataset, tracker: Tracker) -> None:
         publish(project, record, candidates, tracker, versions)
         np.save(folder / DETECTIONS, candidates[record["featured"]].detections)
         write_record(folder, record)
+    write_json(project.reports / "frontier.json", record["frontier"])
     _summarise(record, project.released)
 
 

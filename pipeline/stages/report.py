@@ -1,4 +1,4 @@
-"""Write the frontier as JSON, the files that DVC plots, and one HTML page."""
+"""Write the files that DVC plots, and one HTML page."""
 
 import numpy as np
 
@@ -24,7 +24,6 @@ def run(project: Project) -> None:
     for name, rows in dvc_files.plots(record, trials, analysis, dataset.classes).items():
         write_json(out / "plots" / f"{name}.json", rows)
     write_json(out / "metrics.json", dvc_files.metrics(record))
-    write_json(out / "frontier.json", record["frontier"])
     with staged_file(out / "index.html") as staging:
         staging.write_text(page, "utf-8", errors="replace")  # a file name need not be UTF-8
     say(f"Wrote the report to {out / 'index.html'}")

@@ -60,8 +60,8 @@ def _memory(team: Team) -> float:
     if team.device.type == "cuda":
         return torch.cuda.get_device_properties(team.device).total_memory
     total = psutil.virtual_memory().total
+    # Other trials have the other cores.
+    of_own_cores = total * (thread_limit() or math.inf) / len(os.sched_getaffinity(0))
     if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdigit():
         total = min(total, int(limit))
-    cores = len(os.sched_getaffinity(0))
-    neighbours = cores / (thread_limit() or cores)  # other trials have the other cores
-    return total / max(team.gather(platform.node()).count(platform.node()), neighbours)
+    return min(total / team.gather(platform.node()).count(platform.node()), of_own_cores)

@@ -67,16 +67,17 @@ def test_two_workers_that_lose_one_end_with_the_weights_of_an_unbroken_run(
 def test_jobs_side_by_side_each_learn_alone_and_outlive_one_that_fails(dataset, tmp_path):
     changes = [{"seed": 0}, {"seed": 1}, {"lr": 1e30}, {"seed": 0}]
     jobs = [job_of(dataset, tmp_path / str(i), epochs=3, **own) for i, own in enumerate(changes)]
+    train_on_ray(jobs, Cluster())
     with pytest.raises(UserError, match="stopped being a number"):
-        train_on_ray(jobs, Cluster())
-    del jobs[2]
+        jobs.pop(2).metrics()
     first, other, twin = ((job.home / "model/model.safetensors").read() for job in jobs)
     assert first == twin != other
 
 
 def test_a_users_mistake_in_a_worker_comes_back_as_one(dataset, tmp_path):
+    train_on_ray([job := job_of(dataset, tmp_path, batch=1)], Cluster(2, restarts=0))
     with pytest.raises(UserError, match="cannot feed 2 workers"):
-        train_on_ray([job_of(dataset, tmp_path, batch=1)], Cluster(2, restarts=0))
+        job.metrics()
 
 
 def test_it_listens_on_loopback_only_and_ctrl_c_leaves_no_process(dataset, tmp_path):

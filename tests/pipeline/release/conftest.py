@@ -83,6 +83,7 @@ class Stages:
                 ("trial-02", {"size": 64}, "complete", 0.1, 1.0),
                 ("trial-03", {"size": 1024}, "over budget", None, 9.0),
                 ("trial-04", {"lr": 9.0}, "failed", None, None),
+                ("trial-05", {"model.width": 0.1}, "over budget", None, 1e-5),
             ]
         ]
         write_json(Project(root).search / "trials.json", trials)

@@ -77,6 +77,7 @@ def test_a_rerun_adds_no_version_and_the_champion_never_gets_worse(stages, capsy
 
     _, said = run(["quick"], 1e-6)
     assert "No model fits the budget of 1e-06 ms. The nearest is quick" in said
+    assert "came nearer with trial-05" in said
     assert "champion" not in aliases(stages)
     assert not json.loads((stages.root / "reports/metrics.json").read_text())["within_budget"]
 
@@ -92,6 +93,15 @@ def test_a_rerun_adds_no_version_and_the_champion_never_gets_worse(stages, capsy
     assert frontier[0]["aliases"] == ["fastest", "most-accurate"]
 
     run(["quick"], 1e5)  # another budget, which the teacher does not fit
+    assert aliases(stages)["champion"] == "quick"
+
+    connect(stages.root).set_model_version_tag("pets", "2", "latency_ms", "1e-7")
+    run(["quick"], 1e-6)  # only an earlier version fits
+    assert aliases(stages)["champion"] == "teacher"
+
+    for tag in ("hardware", "scnet.champion_at.1000000.0"):
+        connect(stages.root).set_model_version_tag("pets", "2", tag, "another machine")
+    run(["quick"], 1e6)
     assert aliases(stages)["champion"] == "quick"
 
 

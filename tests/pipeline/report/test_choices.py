@@ -28,6 +28,12 @@ def test_a_choice_is_not_credited_with_the_effect_of_another():
     ]
 
 
+def test_a_choice_that_got_its_trial_stopped_is_compared_halfway():
+    base, stopped = trial(0.5, 2.0), trial(0.1, 2.0, "stopped", flip=False)
+    (effect,) = effects([base | {"halfway_ap": 0.4}, stopped | {"halfway_ap": 0.1}])
+    assert (effect.ap, effect.halfway) == (pytest.approx(-0.3), True)
+
+
 def test_choices_made_together_say_so():
     found = effects([trial(0.5, 2.0), trial(0.6, 3.0, size=384, flip=False)])
     assert [effect.other_changes for effect in found] == [1, 1]

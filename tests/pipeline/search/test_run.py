@@ -48,11 +48,19 @@ def test_a_failure_is_recorded_and_a_larger_budget_continues_the_study(setting, 
     second = search(setting, tmp_path / "second", 3)
     assert second[:2] == first  # a trial that ran again would have other timings
     assert len(second) == 3
+    assert search(setting, tmp_path / "smaller", 2) == first
     client = MlflowClient(f"sqlite:///{setting.root / 'mlflow.db'}")
     parent = client.get_run(json.loads((tmp_path / "second/study.json").read_text())["run_id"])
     query = f"tags.`mlflow.parentRunId` = '{parent.info.run_id}'"
     children = client.search_runs([parent.info.experiment_id], query)
     assert sorted(run.info.run_id for run in children) == sorted(trial.run_id for trial in second)
+
+
+def test_a_budget_in_minutes_alone_ends_the_search(setting, tmp_path):
+    space = read_space({"space": {"seed": [*range(1000)]}}, "", BASE)
+    run_search(space, setting, setting.root / "base", Params(search=Search(minutes=0.2)), tmp_path)
+    assert {trial.status for trial in read_trials(tmp_path)} <= {"complete", "stopped"}
+    assert 0 < len(read_trials(tmp_path)) < 1000
 
 
 def test_a_candidate_over_the_latency_budget_is_never_trained(setting, tmp_path, capsys):

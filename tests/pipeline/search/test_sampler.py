@@ -63,6 +63,22 @@ def test_with_a_budget_a_cross_aims_at_the_best_that_fits(budget_ms, best):
     assert [trials[-1].values[key] for key in ("size", "model.width", "flip")] == [*best, False]
 
 
+def test_changes_that_each_miss_the_budget_are_joined_to_meet_it():
+    preset = {"space": {"size": [128], "model.width": [0.5], "hue": [0], "flip": [False]}}
+    space = read_space(preset, "", BASE)
+    trials = [
+        Trial("t", settings, space.values(settings), "over budget", latency_ms=latency_ms)
+        for settings, latency_ms in [({}, 8.0), ({"size": 128}, 3.0), ({"model.width": 0.5}, 4.0)]
+    ]
+    assert propose(space, trials, 2) == {"size": 128, "model.width": 0.5}
+
+
+def test_cmbn_comes_with_the_mini_batches_that_set_it_apart():
+    space = read_space({"space": {"model.norm": ["cmbn"]}, "guesses": [{}]}, "", BASE)
+    trials = search(space, 9, lambda values: (1.0, 0.5))
+    assert [t.settings for t in trials] == [{}, {"model.norm": "cmbn", "mini_batches": 2}]
+
+
 def test_while_nothing_fits_the_budget_it_works_from_the_fastest_candidate():
     space = read_space({"space": {"flip": [False]}}, "", BASE)
     trials = [

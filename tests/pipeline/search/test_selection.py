@@ -22,6 +22,11 @@ def test_finalists_span_the_frontier_before_any_beaten_trial_joins():
     assert [chosen.name for chosen in choose_finalists(TRIALS, 2)] == names[:2]
 
 
+def test_beside_a_finalist_at_the_edge_of_the_budget_stands_the_best_that_is_safe():
+    for budget_ms, second in [(10.5, "middle"), (20, "nearly as fast")]:
+        assert [t.name for t in choose_finalists(TRIALS, 2, budget_ms)] == ["accurate", second]
+
+
 def test_a_trial_is_held_only_against_those_that_are_no_slower():
     assert halfway_floor(TRIALS, 1.05) == 0
     assert halfway_floor(TRIALS, 3) == 0.15
