@@ -21,7 +21,7 @@ from scnet.inference.detector import load
 from scnet.inference.latency import Latency
 from scnet.model.card import CARD, WEIGHTS, read_card, write_card
 
-TIMING_SECONDS = 15.0  # a shared machine can stay busy for several
+TIMING_SECONDS = 20.0  # a shared machine can stay busy for several
 
 _DEPLOYED_CODE = ("inference", "model")  # with other code here, the same weights are a new model
 

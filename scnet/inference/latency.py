@@ -16,8 +16,8 @@ from scnet.model.spec import ModelSpec
 DEFAULT_IMAGE = (640, 480)
 _WARM_UP = 3
 _FEWEST_RUNS = 10
-_TURN = 0.05  # seconds
-_PAUSE = 0.03  # idle threads are placed afresh, so a bad placement does not last
+_TURN = 0.02  # seconds
+_PAUSE = 0.02  # idle threads are placed afresh, so a bad placement does not last
 
 _Clocks = tuple[float, float, float, float]
 
@@ -50,7 +50,7 @@ def measure(
 def measure_in_turns(
     detectors: Sequence[Detector], images: Sequence[np.ndarray] | None, seconds: float
 ) -> list[Latency]:
-    """`seconds` in all. The quietest turn is the same one for all, so that they compare."""
+    """`seconds` in all. They take turns, so that a busy moment of the machine falls on all."""
     images = images or [generated_image(DEFAULT_IMAGE)]
     for detector in detectors:
         for image in [*images, *[images[0]] * _WARM_UP]:  # each shape compiles on first use
@@ -60,11 +60,7 @@ def measure_in_turns(
     while not turns or time.perf_counter() < deadline:
         time.sleep(_PAUSE)
         turns.append([_turn(detector, images) for detector in detectors])
-    quietest = min(turns, key=lambda turn: sum(np.log(np.median(own.sum(1))) for own in turn))
-    return [
-        _summary(detector, quiet, np.concatenate(own).sum(1))
-        for detector, quiet, *own in zip(detectors, quietest, *turns, strict=True)
-    ]
+    return [_summary(detector, own) for detector, *own in zip(detectors, *turns, strict=True)]
 
 
 def _turn(detector: Detector, images: Sequence[np.ndarray]) -> np.ndarray:
@@ -75,7 +71,9 @@ def _turn(detector: Detector, images: Sequence[np.ndarray]) -> np.ndarray:
     return np.diff(runs) * 1000
 
 
-def _summary(detector: Detector, quiet: np.ndarray, whole: np.ndarray) -> Latency:
+def _summary(detector: Detector, turns: Sequence[np.ndarray]) -> Latency:
+    quiet = min(turns, key=lambda turn: np.median(turn.sum(1)))
+    whole = np.concatenate(turns).sum(1)
     prepare, network, post = np.median(quiet, axis=0).tolist()
     return Latency(
         median_ms=float(np.median(quiet.sum(1))),

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from scnet.model.conv import ConvBlock
+from scnet.model.head import Head
 from scnet.model.sc_block import SCBlock
 
 _NEW_BLOCK = 0.05  # its first output, beside its skip. At 0, ReLU would pass it no gradient.
@@ -41,6 +42,15 @@ def _copy_block(child: ConvBlock, parent: ConvBlock) -> None:
     for name, value in child.norm.state_dict().items():
         if value.ndim:
             value[rows[0]] = theirs[name][rows[1]]
+
+
+def _keep_box_sizes(child: Head, parent: Head) -> None:
+    """A guide's anchor is a part of each box's size. The predictor makes up for a change of it."""
+    for sign, guide, other in ((-1, child.guide, parent.guide), (1, parent.guide, child.guide)):
+        if guide is not None and other is None:
+            shared = min(child.predictor.in_channels, guide.shape.in_channels)
+            child.predictor.weight[2:4, :shared] += sign * guide.shape.weight[:, :shared]
+            child.predictor.get_parameter("bias")[2:4] += sign * guide.shape.get_parameter("bias")
 
 
 def _class_rows(classes: Sequence[str], parent_classes: Sequence[str]) -> Pairs:
@@ -79,6 +89,9 @@ def inherit(
             layers += 1
         elif name != "classifier" or list(classes) == list(parent_classes):
             layers += _copy_equal(module, donor)
+    for name, module in child.named_modules():
+        if isinstance(module, Head) and isinstance(donor := donors.get(name), Head):
+            _keep_box_sizes(module, donor)
     return layers
 
 

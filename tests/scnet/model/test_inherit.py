@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import pytest
 import torch
 
 import scnet
@@ -30,6 +31,15 @@ def test_a_new_block_with_a_skip_starts_by_passing_its_input_on():
     inherit(child, "ab", parent, "ab")
     x = torch.randn(4, 48, 8, 8)
     assert 0 < (child.neck.blocks[0](x) - x).norm() < 0.1 * x.norm()
+
+
+@pytest.mark.parametrize("guided", [False, True])
+def test_boxes_keep_their_size_when_guided_anchoring_comes_or_goes(guided):
+    parent = trained(replace(SPEC, guided_anchoring=guided), 2)
+    child = scnet.build(replace(SPEC, guided_anchoring=not guided), 2).eval()
+    inherit(child, "ab", parent, "ab")
+    x = torch.rand(1, 3, 64, 64)
+    torch.testing.assert_close(child(x), parent(x), atol=0.02, rtol=0)
 
 
 def test_the_head_keeps_the_rows_of_classes_with_the_same_name():
