@@ -72,7 +72,9 @@ def pipeline(data: str) -> Figures:
         for point in read_json(project.reports / "frontier.json")
     ]
     seconds = {name: round(end - stages[name]) for name, end in zip(stages, ends, strict=True)}
-    return {"seconds": round(ends[-1] - started), "stages": seconds, "points": points}
+    steps = read_json(project.trained / "metrics.json")["steps"]  # how fast the machine was
+    whole = round(ends[-1] - started)
+    return {"seconds": whole, "stages": seconds, "base_steps": steps, "points": points}
 
 
 def _from_scratch(project: Project, settings: Sequence[Figures], minutes: float) -> list[Figures]:

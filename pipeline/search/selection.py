@@ -1,7 +1,6 @@
 """Which trials are worth more training."""
 
 from collections.abc import Sequence
-from statistics import median
 from typing import Any, cast
 
 from pipeline.frontier import hypervolume, pareto
@@ -21,18 +20,15 @@ def _points(trials: Sequence[Trial]) -> list[dict[str, Any]]:
 
 
 def halfway_floor(trials: Sequence[Trial], latency_ms: float) -> float:
-    """The AP below which a trial stops halfway: the median there of those that are no slower.
+    """The AP below which a trial stops halfway, since it could no longer reach the frontier.
 
+    Halfway scores are noisy, so it is granted the largest rise that any trial has shown since then.
     One floor for all, as in successive halving, would stop the fast end of the frontier.
     """
-    rivals = [
-        trial.halfway_ap
-        for trial in trials
-        if trial.status == "complete"
-        and trial.halfway_ap is not None
-        and trial.point[0] <= latency_ms
-    ]
-    return median(rivals) if len(rivals) >= RIVALS else 0.0
+    complete = [trial for trial in trials if trial.status == "complete"]
+    rises = [t.point[1] - t.halfway_ap for t in complete if t.halfway_ap is not None]
+    to_beat = max((t.point[1] for t in complete if t.point[0] <= latency_ms), default=0.0)
+    return max(to_beat - max(rises), 0.0) if len(rises) >= RIVALS else 0.0
 
 
 def choose_finalists(

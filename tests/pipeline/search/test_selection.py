@@ -1,3 +1,5 @@
+import pytest
+
 from pipeline.search.selection import choose_finalists, halfway_floor
 from pipeline.search.trials import Trial
 
@@ -27,7 +29,7 @@ def test_beside_a_finalist_at_the_edge_of_the_budget_stands_the_best_that_is_saf
         assert [t.name for t in choose_finalists(TRIALS, 2, budget_ms)] == ["accurate", second]
 
 
-def test_a_trial_is_held_only_against_those_that_are_no_slower():
-    assert halfway_floor(TRIALS, 1.05) == 0
-    assert halfway_floor(TRIALS, 3) == 0.15
-    assert halfway_floor(TRIALS, 20) == 0.175
+def test_a_trial_stops_if_the_largest_rise_would_leave_it_behind_one_that_is_no_slower():
+    floors = [halfway_floor(TRIALS, latency_ms) for latency_ms in (0.7, 1.05, 4, 20)]
+    assert floors == pytest.approx([0, 0, 0.4 - 0.3, 0.6 - 0.3])
+    assert halfway_floor(TRIALS[:1], 20) == 0
