@@ -90,6 +90,11 @@ class Layers:
         return flat
 
 
+def shapes_network(key: str) -> bool:
+    """Whether a setting can change latency. The others change the training only."""
+    return key.partition(".")[0] in ("size", "model")
+
+
 def listed(value: Any) -> Any:
     """A value as JSON would give it back, so that the two compare equal."""
     return [listed(item) for item in value] if isinstance(value, tuple | list) else value

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from statistics import geometric_mean, mean
 from typing import Any
 
+from pipeline.layers import shapes_network
+
 Trial = Mapping[str, Any]  # a line of trials.json
 Values = dict[str, str]  # each setting of a trial, as text
 UNCHANGED = "as in the base run"
@@ -54,7 +56,7 @@ def effects(trials: Sequence[Trial]) -> list[Effect]:
             ratios = _pairs(timed, key, value, usual, operator.truediv)
             if value != usual and ratios:
                 ap = mean(gain for gain, _ in gains) if gains else None
-                latency = geometric_mean(ratio for ratio, _ in ratios)
+                latency = geometric_mean(r for r, _ in ratios) if shapes_network(key) else 1.0
                 others = max(count for _, count in gains + ratios)
                 halfway, count = bool(gains) and not final, len(gains or ratios)
                 found.append(Effect(key, usual, value, ap, halfway, latency, count, others))

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from pipeline.frontier import fits, hypervolume, pareto
+from pipeline.layers import shapes_network
 from pipeline.search.selection import SAFE
 from pipeline.search.trials import Trial
 
@@ -84,7 +85,7 @@ def _predictor(trials: Sequence[Trial]) -> Callable[[Settings], dict[str, float]
 
 
 def _network(settings: Settings) -> Settings:
-    return {k: v for k, v in settings.items() if k.partition(".")[0] in ("size", "model")}
+    return {k: v for k, v in settings.items() if shapes_network(k)}
 
 
 def _fit(results: Sequence[tuple[Settings, float]]) -> Callable[[Settings], float]:

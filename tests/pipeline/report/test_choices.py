@@ -37,6 +37,7 @@ def test_a_choice_that_got_its_trial_stopped_is_compared_halfway():
 def test_choices_made_together_say_so():
     found = effects([trial(0.5, 2.0), trial(0.6, 3.0, size=384, flip=False)])
     assert [effect.other_changes for effect in found] == [1, 1]
+    assert {e.key: e.latency for e in found} == {"size": pytest.approx(1.5), "flip": 1}
 
 
 def test_too_few_trials():
