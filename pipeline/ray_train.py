@@ -51,9 +51,16 @@ def train_on_ray(
                     fit(jobs, share, cluster.restarts * len(left), private=is_private(), apart=True)
                 else:
                     for job in left:
-                        share = worker_share(nodes(), cluster.workers, _most_workers(job.run))
-                        fit([job], share, cluster.restarts, private=is_private())
+                        _with_all_workers(job, cluster)
             follower.look()
+
+
+def _with_all_workers(job: Job, cluster: Cluster) -> None:
+    share = worker_share(nodes(), cluster.workers, _most_workers(job.run))
+    try:
+        fit([job], share, cluster.restarts, private=is_private())
+    except UserError as error:  # the next job may do better
+        job.conclude({"status": "failed", "error": str(error)})
 
 
 def _side_by_side(jobs: int, cluster: Cluster) -> Share | None:
@@ -107,12 +114,14 @@ def fit(
     Ray Train starts and restarts the workers. Their state is the jobs', so it stores none.
     With `apart` they share out the jobs, and otherwise the batches of the one job.
     """
+    if not (left := [job for job in jobs if not job.outcome()]):
+        return
     count: Any = (1, share.count) if not private and share.count > 1 else share.count
     with tempfile.TemporaryDirectory() as scratch:
         meeting = Rendezvous(folder=None if apart else Path(scratch))
         trainer: Any = (PrivateTrainer if private else TorchTrainer)(
             _work,
-            train_loop_config={"jobs": [job for job in jobs if not job.outcome()], "apart": apart},
+            train_loop_config={"jobs": left, "apart": apart},
             torch_config=meeting if private or apart else None,
             scaling_config=ray.train.ScalingConfig(
                 num_workers=count,

@@ -20,6 +20,7 @@ from pipeline.frontier import fits
 from pipeline.registry import DEPLOYED, TRAINED, fetch, version_uri
 from pipeline.release_record import Point
 from scnet.errors import UserError
+from scnet.files import digest
 from scnet.model.card import read_card
 from scnet.progress import say
 
@@ -91,12 +92,11 @@ class Versions:
         An earlier version competes if it fitted the budget on this hardware, or if it once won here
         at this very budget: noise in a later timing must not hand the alias to a worse model.
         """
-        won = f"scnet.champion_at.{float(budget_ms) if budget_ms else 'any'}"
+        won = f"scnet.champion_at.{float(budget_ms or 0)}.{digest(point['hardware'])}"
 
         def competes(tags: dict[str, str]) -> bool:
             timed_here = budget_ms is None or tags.get("hardware") == point["hardware"]
-            won_here = tags.get(won) == point["hardware"]
-            return won_here or (timed_here and fits(float(tags["latency_ms"]), budget_ms))
+            return won in tags or (timed_here and fits(float(tags["latency_ms"]), budget_ms))
 
         fitting = challenger if fits(point["latency_ms"], budget_ms) else None
         to_beat = point["ap"] if fitting else -1

@@ -32,7 +32,7 @@ def promising_crosses(
     rng: random.Random,
 ) -> list[dict[str, Any]]:
     """Those that should improve the frontier, or the best AP within the budget, the best first."""
-    timed = [trial for trial in trials if trial.latency_ms]
+    timed = [trial for trial in trials if trial.latency_ms and trial.status != "failed"]
     complete = [trial for trial in timed if trial.status == "complete"]
     if len(timed) < 2:
         return []

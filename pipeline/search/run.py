@@ -89,13 +89,13 @@ def _check_results(study: Study, params: Params) -> None:
             f"No candidate fits the budget of {limit:g} ms. "
             f"The nearest is {nearest.name}, at {nearest.point[0]:.2f} ms."
         )
-    elif params.search.trials and len(refused) >= REFUSALS_PER_TRIAL * params.search.trials:
-        say(f"The search ends early: {len(refused)} candidates were over the latency budget.")
     elif "failed" in statuses and "complete" not in statuses:
         error = next(trial.error for trial in study.trials if trial.error)
         study.abandon()
         study.forget()  # the cause lies outside the trials, so a rerun should try them again
         raise UserError(f"Every trial failed. The first: {error}")
+    elif params.search.trials and len(refused) >= REFUSALS_PER_TRIAL * params.search.trials:
+        say(f"The search ends early: {len(refused)} candidates were over the latency budget.")
 
 
 def run_table(table: Table, setting: Setting, out: Path) -> None:

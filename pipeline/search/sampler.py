@@ -73,7 +73,8 @@ def _changes_only(space: Space, settings: dict[str, Any]) -> dict[str, Any]:
     model = {key: value for key, value in settings.items() if key == "model"}
     base = space.layers(model)
     one_batch = settings.get("mini_batches", base.recipe.mini_batches) == 1
-    if settings.get("model.norm") == "cmbn" != base.spec.norm and one_batch:
+    free = "mini_batches" in space.choices
+    if settings.get("model.norm") == "cmbn" != base.spec.norm and one_batch and free:
         settings = settings | {"mini_batches": 2}  # or CmBN is BatchNorm
     return model | {k: v for k, v in settings.items() if k != "model" and v != base.value(k)}
 

@@ -94,6 +94,7 @@ class _Rounds(Searcher):
         super().__init__()
         self._study, self._next_round = study, next_round
         self._queue: list[tuple[Trial, Job]] = []
+        self._requeued: set[str] = set()
         self.running: dict[str, tuple[Trial, Job]] = {}
 
     def suggest(self, trial_id: str) -> Any:
@@ -108,6 +109,11 @@ class _Rounds(Searcher):
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         trial, job = self.running.pop(trial_id)
+        # Tune gives no restart to a trial whose kept worker died before it began.
+        if error and not job.progress().start and trial.name not in self._requeued:
+            self._requeued.add(trial.name)
+            self._queue.append((trial, job))
+            return
         lost = {"status": "failed", "error": "it lost its worker or the storage too often"}
         self._study.finish(trial, job.outcome() or lost)
 

@@ -31,8 +31,10 @@ def run(project: Project) -> None:
             for trial in chosen:
                 shutil.copytree(_model(project, trial), folder / trial.name)
         elif chosen:
-            chosen += _trained_earlier(project, plan.finalists, trials, chosen)
-            chosen = _train(project, plan.finalists, chosen, folder)
+            earlier = _trained_earlier(project, plan.finalists, trials, chosen)
+            if not (chosen := _train(project, plan.finalists, chosen, folder)):
+                raise UserError("Every finalist failed. Change `finalists` in params.yaml.")
+            chosen += _train(project, plan.finalists, earlier, folder) if earlier else []
         lines += [{"name": t.name, "settings": t.settings, "run_id": t.run_id} for t in chosen]
         write_json(folder / "finalists.json", lines)
     say(f"Wrote {len(lines)} finalists to {project.finalists}")
@@ -66,8 +68,6 @@ def _train(project: Project, base: Layers, trials: list[Trial], out: Path) -> li
         trial.run_id = run_id
         tracked.job.fetch_model(out / trial.name)
         trained.append(trial)
-    if not trained:
-        raise UserError("Every finalist failed. Change the `finalists` section of params.yaml.")
     return trained
 
 

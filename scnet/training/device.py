@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from scnet.inference.runtime import thread_limit
 from scnet.training.team import Team
 
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_CGROUP = Path("/sys/fs/cgroup")
 _PROBE = 64  # px
 _OVERHEAD = 1.6  # gradients of maps, the loss and the allocator's slack, over the saved maps
 _USABLE = 0.7  # of the device's memory
@@ -59,9 +59,16 @@ def _memory(team: Team) -> float:
     """This worker's bytes: its GPU's, or its part of the machine's or the container's."""
     if team.device.type == "cuda":
         return torch.cuda.get_device_properties(team.device).total_memory
-    total = psutil.virtual_memory().total
-    # Other trials have the other cores.
-    of_own_cores = total * (thread_limit() or math.inf) / len(os.sched_getaffinity(0))
-    if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdigit():
-        total = min(total, int(limit))
-    return min(total / team.gather(platform.node()).count(platform.node()), of_own_cores)
+    total, cores = psutil.virtual_memory().total, float(len(os.sched_getaffinity(0)))
+    if limit := _container_limit("memory.max"):
+        total = min(total, limit[0])
+    if quota := _container_limit("cpu.max"):
+        cores = min(cores, quota[0] / quota[1])
+    neighbours = cores / (thread_limit() or cores)  # other trials have the other cores
+    return total / max(team.gather(platform.node()).count(platform.node()), neighbours)
+
+
+def _container_limit(name: str) -> list[int]:
+    """The numbers in a cgroup's file, or none if it sets no limit."""
+    words = (_CGROUP / name).read_text().split() if (_CGROUP / name).exists() else []
+    return [] if "max" in words else [int(word) for word in words]

@@ -71,7 +71,7 @@ def test_a_version_has_a_signature_its_figures_and_no_pickle(released, monkeypat
     assert rows["boxes"].tolist() == [[], []]
 
 
-def test_a_rerun_adds_no_version_and_the_champion_never_gets_worse(stages, capsys):
+def test_a_rerun_adds_no_version_and_the_champion_never_gets_worse(stages, capsys, monkeypatch):
     def run(names, budget):
         return stages.run(names, budget, format="torch"), capsys.readouterr().err
 
@@ -99,8 +99,8 @@ def test_a_rerun_adds_no_version_and_the_champion_never_gets_worse(stages, capsy
     run(["quick"], 1e-6)  # only an earlier version fits
     assert aliases(stages)["champion"] == "teacher"
 
-    for tag in ("hardware", "scnet.champion_at.1000000.0"):
-        connect(stages.root).set_model_version_tag("pets", "2", tag, "another machine")
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # its wins were with other resources
+    connect(stages.root).set_model_version_tag("pets", "2", "hardware", "another machine")
     run(["quick"], 1e6)
     assert aliases(stages)["champion"] == "quick"
 
