@@ -99,7 +99,7 @@ def test_a_rerun_adds_no_version_and_the_champion_never_gets_worse(stages, capsy
     run(["quick"], 1e-6)  # only an earlier version fits
     assert aliases(stages)["champion"] == "teacher"
 
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # its wins were with other resources
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")  # its wins were with other resources
     connect(stages.root).set_model_version_tag("pets", "2", "hardware", "another machine")
     run(["quick"], 1e6)
     assert aliases(stages)["champion"] == "quick"
