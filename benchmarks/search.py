@@ -167,7 +167,7 @@ def _fast_enough(project: Project, base: Layers, sizes: Sequence[int]) -> dict[s
     def latency(settings: Figures) -> float:
         return stopwatch.time(base.then(settings, "")).median_ms
 
-    limit = 1.3 * latency(read_json(project.reports / "frontier.json")[-1]["settings"])
+    limit = 1.1 * latency(read_json(project.reports / "frontier.json")[-1]["settings"])
     found = {}
     for model in MODELS:
         for size in sizes:

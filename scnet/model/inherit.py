@@ -45,12 +45,16 @@ def _copy_block(child: ConvBlock, parent: ConvBlock) -> None:
 
 
 def _keep_box_sizes(child: Head, parent: Head) -> None:
-    """A guide's anchor is a part of each box's size. The predictor makes up for a change of it."""
-    for sign, guide, other in ((-1, child.guide, parent.guide), (1, parent.guide, child.guide)):
-        if guide is not None and other is None:
-            shared = min(child.predictor.in_channels, guide.shape.in_channels)
-            child.predictor.weight[2:4, :shared] += sign * guide.shape.weight[:, :shared]
-            child.predictor.get_parameter("bias")[2:4] += sign * guide.shape.get_parameter("bias")
+    """A guide's anchor is a part of each box's size, so the sizes move into it or out of it."""
+    weight, bias = child.predictor.weight, child.predictor.get_parameter("bias")
+    if child.guide and not parent.guide:
+        child.guide.shape.weight[:] = weight[2:4]
+        child.guide.shape.get_parameter("bias")[:] = bias[2:4]
+        weight[2:4], bias[2:4] = 0, 0
+    elif parent.guide and not child.guide:
+        shared = min(child.predictor.in_channels, parent.predictor.in_channels)
+        weight[2:4, :shared] += parent.guide.shape.weight[:, :shared]
+        bias[2:4] += parent.guide.shape.get_parameter("bias")
 
 
 def _class_rows(classes: Sequence[str], parent_classes: Sequence[str]) -> Pairs:
