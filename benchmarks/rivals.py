@@ -3,7 +3,7 @@
 import os
 import random
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
@@ -25,25 +25,24 @@ from scnet.training.run import Run, train
 SHARE = trial_share([{"CPU": CORES}])
 
 
-def random_settings(space: Space, count: int) -> list[dict[str, Any]]:
-    """Every setting drawn evenly. The first ones are the same for any `count`."""
+def random_settings(space: Space) -> Iterator[dict[str, Any]]:
+    """Every setting drawn evenly, without end."""
     rng = random.Random(0)
-    return [
-        {key: rng.choice(choices) for key, choices in space.choices.items()} for _ in range(count)
-    ]
+    while True:
+        yield {key: rng.choice(choices) for key, choices in space.choices.items()}
 
 
-def side_by_side(runs: Sequence[Run]) -> list[Figures]:
+def side_by_side(prefix: str, runs: Sequence[Run]) -> list[Figures]:
     """Each run's `ap`, and its export as `model`. One that fails scores 0, and has none."""
     with (
         patch.dict(os.environ, OMP_NUM_THREADS=str(SHARE.cpus)),
         ProcessPoolExecutor(SHARE.count, mp_context=get_context("spawn")) as pool,
     ):
-        return list(pool.map(_saved, runs))
+        return list(pool.map(partial(_saved, prefix), runs))
 
 
-def _saved(run: Run) -> Figures:
-    out = WORK / "models" / f"rival-{run.fingerprint}"
+def _saved(prefix: str, run: Run) -> Figures:
+    out = WORK / "models" / f"{prefix}-{run.fingerprint}"
     return case(out.name, partial(_exported, run, out))
 
 

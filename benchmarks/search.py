@@ -9,8 +9,9 @@ import math
 import shutil
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -24,7 +25,7 @@ from pipeline.frontier import hypervolume, pareto
 from pipeline.installed import use_own_commands
 from pipeline.layers import Layers
 from pipeline.params import Timing
-from pipeline.plan import make_plan
+from pipeline.plan import INHERITED_LR, make_plan
 from pipeline.presets import load_preset
 from pipeline.project import Project
 from pipeline.search.space import Space, read_space
@@ -37,7 +38,6 @@ from scnet.training.run import Run
 
 DATASETS = ("bccd", "chess", "aquarium")
 SEARCHING = ("train", "search", "finalists")
-RANKED = 24
 SLOWEST = 4  # hypervolume counts latencies up to this many times the base detector's
 # The steps of a run on all cores, for each of one on a trial's share. Measured on 2 cores only.
 ALL_CORES = 1.25 if CORES == 2 else SHARE.count
@@ -78,12 +78,22 @@ def pipeline(data: str) -> Figures:
 
 
 def _from_scratch(project: Project, settings: Sequence[Figures], minutes: float) -> list[Figures]:
-    base = make_plan(project).train.then({"minutes": minutes, "validations": 1}, "")
-    return side_by_side([_run(project, base.then(own, "")) for own in settings])
+    base = make_plan(project).train.then({"minutes": minutes}, "")
+    return _train(project, [base.then(own, "") for own in settings])
 
 
-def _run(project: Project, layers: Layers, start: Path | None = None) -> Run:
-    return Run(project.dataset, layers.spec, layers.recipe, start)
+def _train(project: Project, layers: Sequence[Layers], start: Path | None = None) -> list[Figures]:
+    runs = [Run(project.dataset, own.spec, own.recipe, start) for own in layers]
+    return side_by_side(f"search-{project.root.name}-rival", runs)
+
+
+def _latency_of(project: Project) -> Callable[[Figures], float]:
+    """Times the base detector with some settings changed, as a multiple of its own latency."""
+    base, params = make_plan(project).train, project.params
+    classes = len(Dataset(project.dataset).classes)
+    stopwatch = Stopwatch(base, classes, params.release, params.timing)
+    own = stopwatch.time(base).median_ms
+    return lambda settings: stopwatch.time(base.then(settings, "")).median_ms / own
 
 
 def _timed(project: Project, rivals: dict[str, Figures]) -> tuple[list[Figures], list[Figures]]:
@@ -101,40 +111,47 @@ def _timed(project: Project, rivals: dict[str, Figures]) -> tuple[list[Figures],
     return points[: len(ours)], points[len(ours) :]
 
 
-def _space(project: Project, base: Layers) -> Space:
-    return read_space(load_preset("search", project.params.search.preset), "", base)
+def _random_search(project: Project, seconds: float) -> tuple[list[Figures], list[Figures], float]:
+    """The settings, runs and time of a search that gets at least twice `seconds`.
 
-
-def _random_runs(project: Project, count: int) -> list[Figures]:
-    """Each is as long as a finalist."""
+    Each run is as long as a finalist. One too slow to count is drawn again, at no charge.
+    """
     plan = make_plan(project)
-    settings = random_settings(_space(project, plan.train), count)
-    return _from_scratch(project, settings, plan.finalists.recipe.minutes or 0)
+    minutes = plan.finalists.recipe.minutes or 0
+    rounds = math.ceil(2 * seconds / (60 * minutes))
+
+    def draw() -> Figures:
+        space = read_space(load_preset("search", project.params.search.preset), "", plan.train)
+        latency = _latency_of(project)
+        counting = (own for own in random_settings(space) if latency(own) < SLOWEST)
+        return {"settings": list(islice(counting, rounds * SHARE.count))}
+
+    settings = case(f"search-{project.root.name}-drawn", draw)["settings"]
+    return settings, _from_scratch(project, settings, minutes), rounds * 60 * minutes
 
 
-def against_random(project: Project, stages: dict[str, float]) -> Figures:
-    """Random search gets at least twice our time, and is charged for its training alone."""
-    seconds = sum(stages[name] for name in SEARCHING)
-    a_round = 60 * (make_plan(project).finalists.recipe.minutes or 0)
-    rounds = math.ceil(2 * seconds / a_round)
-    runs = _random_runs(project, rounds * SHARE.count)
+def against_random(project: Project, seconds: float) -> Figures:
+    """Random search is charged for its training alone, and ours for all of its stages."""
+    _, runs, their_seconds = _random_search(project, seconds)
     ours, theirs = _timed(project, {str(number): run for number, run in enumerate(runs)})
     slowest = SLOWEST * read_json(project.search / "trials.json")[0]["latency_ms"]
     return {
-        "seconds": [seconds, rounds * a_round],
+        "seconds": [seconds, their_seconds],
         "hypervolume": [round(hypervolume(side, slowest), 3) for side in (ours, theirs)],
         "slowest_ms": slowest,
         "frontiers": [ours, pareto(theirs)],
     }
 
 
-def ranks(project: Project) -> Figures:
-    """How the search's own short trials rank the random runs."""
+def ranks(project: Project, seconds: float) -> Figures:
+    """How the search's own short trials rank the runs of the random search."""
     space = make_plan(project).search
     assert isinstance(space, Space)
-    drawn = random_settings(space, RANKED)
-    trials = side_by_side([_run(project, space.layers(own), project.trained) for own in drawn])
-    pairs = [(a["ap"], b["ap"]) for a, b in zip(trials, _random_runs(project, RANKED), strict=True)]
+    settings, runs, _ = _random_search(project, seconds)
+    inheriting = [own | {"lr": INHERITED_LR * own["lr"]} for own in settings]
+    trials = _train(project, [space.layers(own) for own in inheriting], project.trained)
+    both = zip(trials, runs, strict=True)
+    pairs = [(trial["ap"], run["ap"]) for trial, run in both if "error" not in trial | run]
     return {"spearman": round(spearmanr(pairs).statistic, 3), "trial_and_full_ap": pairs}
 
 
@@ -146,7 +163,7 @@ def against_named(project: Project) -> Figures:
         step.recipe.minutes or 0 for step in (plan.train, plan.search.base, plan.finalists)
     )
     minutes = round(ALL_CORES * base + trial + finalist, 2)
-    settings = _fast_enough(project, plan.train, sorted(plan.search.choices["size"]))
+    settings = _fast_enough(project, sorted(plan.search.choices["size"]))
     runs = _from_scratch(project, list(settings.values()), minutes)
     ours, named = _timed(project, dict(zip(settings, runs, strict=True)))
     line = pareto(named)
@@ -159,14 +176,9 @@ def against_named(project: Project) -> Figures:
     return {"minutes": minutes, "frontier": ours, "named": named}
 
 
-def _fast_enough(project: Project, base: Layers, sizes: Sequence[int]) -> dict[str, Figures]:
+def _fast_enough(project: Project, sizes: Sequence[int]) -> dict[str, Figures]:
     """A named model that is clearly slower than the whole frontier can dominate none of it."""
-    params, classes = project.params, len(Dataset(project.dataset).classes)
-    stopwatch = Stopwatch(base, classes, params.release, params.timing)
-
-    def latency(settings: Figures) -> float:
-        return stopwatch.time(base.then(settings, "")).median_ms
-
+    latency = _latency_of(project)
     limit = 1.1 * latency(read_json(project.reports / "frontier.json")[-1]["settings"])
     found = {}
     for model in MODELS:
@@ -186,9 +198,10 @@ def main(
     use_own_commands()
     for data in datasets or DATASETS:
         stages = case(f"search-{data}", partial(pipeline, data))["stages"]
+        seconds = sum(stages[name] for name in SEARCHING)
         others = {
-            "random": partial(against_random, project_of(data), stages),
-            "ranks": partial(ranks, project_of(data)),
+            "random": partial(against_random, project_of(data), seconds),
+            "ranks": partial(ranks, project_of(data), seconds),
             "named": partial(against_named, project_of(data)),
         }
         for part, measure in others.items():
