@@ -76,6 +76,7 @@ def _name_champion(
     for point in record["frontier"]:
         if point["uri"] == version_uri(winner):
             point["aliases"].append(CHAMPION)
+            record["featured"] = point["name"]
 
 
 def _untrained_nearest(project: Project, best: Point) -> str:

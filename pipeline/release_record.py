@@ -35,8 +35,8 @@ class Record(TypedDict):
     budget_ms: float | None
     frontier: list[Point]  # fastest first
     dominated: list[Point]
-    featured: str  # the best point within the budget, or the nearest to it
-    notes: list[str]  # what the user must know about `champion`
+    featured: str  # the champion, or else the best point within the budget, or the nearest to it
+    notes: list[str]  # what the user must know about `champion`, or a finalist that is left out
 
 
 def featured(record: Record) -> Point:

@@ -15,8 +15,10 @@ from pipeline.release_record import DETECTIONS, RECORD, Point, Record, write_rec
 from pipeline.tracking import Tracker
 from pipeline.versions import Versions
 from scnet.data.shards import Dataset
+from scnet.errors import UserError
 from scnet.evaluation.evaluate import evaluate, has_objects
 from scnet.files import check_replaceable, read_json, staged_folder, write_json
+from scnet.inference.agreement import DisagreementError
 from scnet.inference.detector import load
 from scnet.progress import progress, say
 
@@ -29,19 +31,14 @@ def run(project: Project) -> None:
 
 def _release(project: Project, dataset: Dataset, tracker: Tracker) -> None:
     """It may be repeated, since a model that is registered already is found again."""
-    finalists = read_json(project.finalists / "finalists.json")
     versions = Versions(tracker.client, project.params.name, dataset.fingerprint)
     check_replaceable(project.released, RECORD)
     shutil.rmtree(project.released, ignore_errors=True)
 
     with staged_folder(project.released, RECORD) as folder:
-        candidates: dict[str, Candidate] = {}
-        with progress("Exporting and scoring", len(finalists)) as bar:
-            for line in finalists:
-                candidates[line["name"]] = prepare_candidate(project, line, versions, folder)
-                bar.advance()
+        candidates, notes = _prepare(project, versions, folder)
         points = time_candidates(list(candidates.values()), project.params.timing)
-        record = _choose(project, points)
+        record = _choose(project, points, notes)
         for point in record["dominated"]:
             shutil.rmtree(folder / point["name"])
         for point in record["frontier"]:
@@ -54,7 +51,25 @@ def _release(project: Project, dataset: Dataset, tracker: Tracker) -> None:
     _summarise(record, project.released)
 
 
-def _choose(project: Project, points: Sequence[Point]) -> Record:
+def _prepare(
+    project: Project, versions: Versions, out: Path
+) -> tuple[dict[str, Candidate], list[str]]:
+    """The finalists whose exports pass their check, and a note on each of the others."""
+    finalists = read_json(project.finalists / "finalists.json")
+    candidates, notes = {}, []
+    with progress("Exporting and scoring", len(finalists)) as bar:
+        for line in finalists:
+            try:
+                candidates[line["name"]] = prepare_candidate(project, line, versions, out)
+            except DisagreementError as error:
+                notes.append(f"{line['name']} is left out, since {error}")
+            bar.advance()
+    if not candidates:
+        raise UserError(f"No export passed its check. Change `release` in params.yaml. {notes[0]}")
+    return candidates, notes
+
+
+def _choose(project: Project, points: Sequence[Point], notes: list[str]) -> Record:
     frontier, budget = pareto(points), project.params.latency_budget_ms
     return Record(
         name=project.params.name,
@@ -62,7 +77,7 @@ def _choose(project: Project, points: Sequence[Point]) -> Record:
         frontier=frontier,
         dominated=[point for point in points if point not in frontier],
         featured=(best_within(frontier, budget) or frontier[0])["name"],
-        notes=[],
+        notes=notes,
     )
 
 

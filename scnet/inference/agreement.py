@@ -14,6 +14,10 @@ _CELLS = 200  # of each image: those that either side scores highest
 _CONFIDENT = 0.25
 
 
+class DisagreementError(UserError):
+    """An export does not compute what its model does."""
+
+
 @dataclass(frozen=True)
 class Difference:
     """Means over the cells that matter."""
@@ -68,8 +72,8 @@ def difference(reference: Runtime, other: Runtime, images: Sequence[np.ndarray])
 def require_agreement(
     reference: Runtime, other: Runtime, images: Sequence[np.ndarray], limit: Difference
 ) -> Difference:
-    """The difference, or a UserError if any part of it is past `limit`."""
+    """The difference, or a DisagreementError if any part of it is past `limit`."""
     found = difference(reference, other, images)
     if not found.within(limit):
-        raise UserError(f"{other.name} disagrees with {reference.name}: {found}.")
+        raise DisagreementError(f"{other.name} disagrees with {reference.name}: {found}.")
     return found

@@ -122,6 +122,9 @@ def materials(tmp_path_factory):
     models = {"teacher": (0, SIZE), "quick": (1, 64), "slow": (2, 3 * SIZE)}
     for name, (seed, size) in models.items():
         save_model(root / name, *random_model(seed, size))
+    network, card = random_model(3, 64)
+    torch.nn.init.constant_(network.heads[0].predictor.bias, torch.nan)
+    save_model(root / "broken", network, card)
     write_source(root / "source", Detector.from_network(*random_model(*models["teacher"])))
     prepare(root / "source", root / "dataset")
     (root / "image.jpg").write_bytes(noise(10))
@@ -137,5 +140,5 @@ def stages(tmp_path, materials):
 def released(tmp_path_factory, materials):
     """A finished project. Tests only read it."""
     stages = Stages(tmp_path_factory.mktemp("released"), materials)
-    stages.run(["teacher", "quick", "slow"])
+    stages.run(["teacher", "broken", "quick", "slow"])
     return stages

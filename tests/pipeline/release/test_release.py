@@ -38,6 +38,13 @@ def test_only_the_frontier_is_released(released):
     }
 
 
+def test_an_export_that_fails_its_check_costs_only_its_own_point(released, stages):
+    assert "broken is left out" in (released.root / "reports/index.html").read_text("utf-8")
+    with pytest.raises(UserError, match=r"No export passed its check.* disagrees with"):
+        stages.run(["broken"])
+    assert count_versions(stages) == 0
+
+
 def test_every_figure_is_the_released_file_s_own(released, monkeypatch):
     monkeypatch.chdir(released.root / "outputs")  # the registry is found from below the root
     dataset = Dataset(released.materials / "dataset")

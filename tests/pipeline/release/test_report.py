@@ -40,6 +40,17 @@ def test_the_page_is_self_contained_and_names_stay_text(released):
     check_page((released.root / "reports/index.html").read_text("utf-8"), released)
 
 
+def test_the_page_s_command_fetches_the_point(released, new_shell):
+    page, point = (
+        Page((released.root / "reports/index.html").read_text("utf-8")),
+        released.frontier[0],
+    )
+    command = next(text for text in page.texts if text.startswith("mlflow "))
+    new_shell().run(f"cd '{released.root}' && {command}")
+    fetched = released.root / command.split()[-1] / "artifacts/model/model.onnx"
+    assert fetched.read_bytes() == (released.root / point["model"] / "model.onnx").read_bytes()
+
+
 def test_dvc_s_files(released):
     reports, champion = released.root / "reports", released.frontier[-1]
     metrics = json.loads((reports / "metrics.json").read_text())
