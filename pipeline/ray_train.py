@@ -5,6 +5,7 @@ import signal
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -48,9 +49,10 @@ def train_on_ray(
             with polling(follower.look):
                 if share := _side_by_side(len(jobs), cluster):
                     share = replace(share, count=min(share.count, len(left)))
-                    fit(jobs, share, cluster.restarts * len(left), private=is_private(), apart=True)
-                else:
-                    for job in left:
+                    with suppress(UserError):  # one job may have used up everyone's restarts
+                        fit(jobs, share, cluster.restarts, private=is_private(), apart=True)
+                for job in left:
+                    if not job.outcome():
                         _with_all_workers(job, cluster)
             follower.look()
 

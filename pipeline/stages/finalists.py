@@ -64,6 +64,7 @@ def _train(project: Project, base: Layers, trials: list[Trial], out: Path) -> li
             say(f"{tracked.name}: {headline(tracked.job.metrics())}")
         except UserError as error:
             say(f"{tracked.name} failed, and is left out: {error}")
+            say("To try it again: dvc repro -f -s finalists && dvc repro")
             continue
         trial.run_id = run_id
         tracked.job.fetch_model(out / trial.name)

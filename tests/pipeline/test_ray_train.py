@@ -74,6 +74,20 @@ def test_jobs_side_by_side_each_learn_alone_and_outlive_one_that_fails(dataset, 
     assert first == twin != other
 
 
+def test_a_job_that_kills_its_worker_takes_no_other_with_it(dataset, tmp_path):
+    driver = os.getpid()
+
+    class Fatal(Job):
+        def progress(self):
+            return super().progress() if os.getpid() == driver else os._exit(1)
+
+    first, other = (job_of(dataset, tmp_path / name, epochs=10) for name in "ab")
+    train_on_ray([Fatal(first.run, first.home), other], Cluster(restarts=0))
+    assert other.metrics()["steps"] == 20
+    with pytest.raises(UserError, match="gave up after 0 restarts"):
+        first.metrics()
+
+
 def test_a_users_mistake_in_a_worker_comes_back_as_one(dataset, tmp_path):
     train_on_ray([job := job_of(dataset, tmp_path, batch=1)], Cluster(2, restarts=0))
     with pytest.raises(UserError, match="cannot feed 2 workers"):
