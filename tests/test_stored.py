@@ -14,6 +14,7 @@ from scnet.model.card import read_card
 from scnet.model.weights import load_network, new_network
 from scnet.training.optimiser import Optimiser
 from scnet.training.recipe import Recipe
+from scnet.training.run import Run
 from scnet.training.state import State
 
 pytestmark = pytest.mark.parametrize(
@@ -33,6 +34,12 @@ def test_prepared_data_opens(stored):
     truth = COCO(split.truth)
     assert (len(split), len(split.boxes)) == (len(truth.imgs), len(truth.anns))
     assert split.image(0).shape[1::-1] == tuple(split.sizes[0])
+
+
+def test_a_run_still_finds_its_checkpoints_folder(stored):
+    """A new setting must stay out of the fingerprint while it has its default."""
+    run = Run(stored / "prepared", read_card(stored / "model").spec, Recipe(epochs=30))
+    assert run.fingerprint == {"v1": "a551a01c3b33dee5"}[stored.name]
 
 
 def test_a_model_finds_what_it_found(stored):

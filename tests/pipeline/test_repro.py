@@ -53,7 +53,7 @@ def finished(shell):
     (root / "conf/search/tiny.yaml").write_text(SPACE)
     classes = "generate: {kind: classification, train: 32, val: 16, size: 64}"
     (root / "conf/data/demo-classes.yaml").write_text(classes)
-    return root, shell.run("dvc repro")
+    return root, shell.run("git add . && git commit --quiet -m Project && dvc repro")
 
 
 @pytest.fixture
@@ -108,7 +108,7 @@ def test_searched_values_reach_the_trial_and_its_finalist(root):
         assert list(card.spec.blocks[2]) == trial["values"]["model.blocks.2"]
 
 
-def test_mlflow_has_a_parent_with_a_child_for_each_trial_and_finalist(root):
+def test_mlflow_has_a_parent_with_a_child_for_each_trial_and_finalist(root, shell):
     client, runs = runs_of(root)
     by_name = {run.info.run_name: run for run in runs}
     parent = by_name["search tiny"].info.run_id
@@ -119,10 +119,22 @@ def test_mlflow_has_a_parent_with_a_child_for_each_trial_and_finalist(root):
     assert {run.info.status for run in runs} == {"FINISHED"}
     fingerprint = Dataset(root / "outputs/dataset").fingerprint
     assert {run.data.tags["scnet.dataset"] for run in children} == {fingerprint}
+    commit = shell.run("git rev-parse HEAD").strip()
+    assert {run.data.tags["mlflow.source.git.commit"] for run in runs} == {commit}
     assert by_name["trial-01"].data.params["size"] == "96"
     assert "top1" in by_name["pretrain"].data.metrics
     curve = client.get_metric_history(by_name["train"].info.run_id, "loss")
     assert [point.step for point in curve] == [2, 4]
+
+
+def test_dvc_shows_the_metrics_and_the_plots(root, shell):
+    ap = read(root / "reports/frontier.json")[-1]["ap"]
+    for command in ("metrics", "exp"):
+        assert f'"highest_ap": {ap}' in shell.run(f"dvc {command} show --json")
+    plots = json.loads(shell.run("dvc plots show --json"))
+    assert not plots.get("errors")
+    assert len(plots["data"]) == len(list((root / "reports/plots").iterdir()))
+    assert all(plot["content"]["data"]["values"] for (plot,) in plots["data"].values())
 
 
 def test_the_libraries_chatter_stays_off_the_terminal(finished):
