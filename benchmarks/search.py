@@ -25,7 +25,7 @@ from pipeline.frontier import hypervolume, pareto
 from pipeline.installed import use_own_commands
 from pipeline.layers import Layers
 from pipeline.params import Timing
-from pipeline.plan import INHERITED_LR, make_plan
+from pipeline.plan import make_plan
 from pipeline.presets import load_preset
 from pipeline.project import Project
 from pipeline.search.space import Space, read_space
@@ -148,8 +148,7 @@ def ranks(project: Project, seconds: float) -> Figures:
     space = make_plan(project).search
     assert isinstance(space, Space)
     settings, runs, _ = _random_search(project, seconds)
-    inheriting = [own | {"lr": INHERITED_LR * own["lr"]} for own in settings]
-    trials = _train(project, [space.layers(own) for own in inheriting], project.trained)
+    trials = _train(project, [space.trial(own) for own in settings], project.trained)
     both = zip(trials, runs, strict=True)
     pairs = [(trial["ap"], run["ap"]) for trial, run in both if "error" not in trial | run]
     return {"spearman": round(spearmanr(pairs).statistic, 3), "trial_and_full_ap": pairs}

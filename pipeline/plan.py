@@ -1,7 +1,7 @@
 """What each stage will do, worked out from `params.yaml` and its presets before any starts."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pipeline.layers import Layers
@@ -14,8 +14,8 @@ from scnet.data.readers.layouts import check_layout
 from scnet.errors import UserError
 from scnet.model.card import CARD, read_card
 
-# Of the training rate, for trials and finalists. The full rate undoes much of what they inherit.
-INHERITED_LR = 0.5
+# A trial is too short to regain what the full rate undoes of its inherited weights.
+TRIAL_RATE = 0.5
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,11 @@ def make_plan(project: Project) -> Plan:
     train = _with_recipe(base, params.train.overrides, "train")
     # Where the size follows from the data, later stages use the one that training chose.
     sized = train.then({"size": train.recipe.size or _trained_size(project)}, "train")
-    inheriting = sized.then({"lr": sized.times("lr", INHERITED_LR)}, "train")
     return Plan(
         pretrain=_with_recipe(base, params.pretrain.overrides, "pretrain"),
         train=train,
-        search=_search(project, inheriting),
-        finalists=_keeping_size(inheriting, params.finalists.overrides, "finalists"),
+        search=_search(project, sized),
+        finalists=_keeping_size(sized, params.finalists.overrides, "finalists"),
     )
 
 
@@ -82,4 +81,4 @@ def _search(project: Project, train: Layers) -> Space | Table:
         raise UserError("params.yaml: search.seeds applies to the tables only.")
     # The first of two validations, halfway, is where a weak trial stops.
     base = _keeping_size(train, {"validations": 2} | trial, "search.trial")
-    return read_space(preset, where, base)
+    return replace(read_space(preset, where, base), rate=1 if "lr" in trial else TRIAL_RATE)

@@ -27,7 +27,7 @@ def run_search(space: Space, setting: Setting, base: Path, params: Params, out: 
     """Try changes to the trained model `base`, whose weights each trial inherits."""
     limit = params.latency_budget_ms
     weights = digest((base / WEIGHTS).read_bytes())
-    identity = (space.choices, space.guesses, space.changes, weights)
+    identity = (space.choices, space.guesses, space.changes, space.rate, weights)
     title = f"search {params.search.preset}"
     study = Study(setting, title, identity, space.base, latency_budget_ms=limit)
 
@@ -37,12 +37,12 @@ def run_search(space: Space, setting: Setting, base: Path, params: Params, out: 
             if (settings := propose(space, study.trials, limit)) is None:
                 break
             trial = Trial(_free_name(study), settings, space.values(settings))
-            study.admit(trial, space.layers(settings), limit)
+            study.admit(trial, space.trial(settings), limit)
         return [(trial, job_of(trial)) for trial in _waiting(study)]
 
     def job_of(trial: Trial) -> Job:
         floor = halfway_floor(study.trials, trial.point[0])
-        return study.job(trial, space.layers(trial.settings), base, floor)
+        return study.job(trial, space.trial(trial.settings), base, floor)
 
     if _waiting(study) or _spent(study, params) < 1:
         with progress("Searching", 1.0) as bar:

@@ -31,9 +31,15 @@ class Space:
     choices: dict[str, list[Any]]
     guesses: list[dict[str, Any]]
     changes: int  # how many settings a new trial changes in the trial that it comes from
+    rate: float = 1  # the share of its `lr` that a trial trains at
 
     def layers(self, settings: Mapping[str, Any]) -> Layers:
         return self.base.then(settings, "a trial")
+
+    def trial(self, settings: Mapping[str, Any]) -> Layers:
+        """What is trained to judge `settings`."""
+        layers = self.layers(settings)
+        return layers.then({"lr": self.rate * layers.recipe.lr}, "a trial")
 
     def values(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         layers = self.layers(settings)

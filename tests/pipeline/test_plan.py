@@ -31,9 +31,16 @@ def test_each_stage_gets_the_recipe_then_the_model_then_its_own_keys(plan_with):
     )
     assert (plan.train.spec.norm, plan.train.spec.activation) == ("cmbn", "relu")
     assert plan.pretrain.spec == plan.train.spec == plan.finalists.spec
-    rates = [layers.recipe.lr for layers in (plan.pretrain, plan.train, plan.search.base)]
-    assert rates == [1e-3, 0.5, 0.25]  # what inherits has half the rate
-    assert plan.finalists.recipe.lr == 0.75
+    rates = [layers.recipe.lr for layers in (plan.pretrain, plan.train, plan.finalists)]
+    assert rates == [1e-3, 0.5, 0.75]
+
+
+def test_a_trial_has_half_the_rate_of_its_finalist_unless_its_own_is_set(plan_with):
+    plan = plan_with({"train.lr": 0.5})
+    assert plan.search.choices["lr"] == [0.5, 0.25, 1.0]
+    assert [plan.search.trial(own).recipe.lr for own in ({}, {"lr": 1.0})] == [0.25, 0.5]
+    assert plan.finalists.recipe.lr == 0.5
+    assert plan_with({"search.trial": {"lr": 0.125}}).search.trial({}).recipe.lr == 0.125
 
 
 @pytest.mark.parametrize(
