@@ -178,7 +178,7 @@ def against_named(project: Project) -> Figures:
 def _fast_enough(project: Project, sizes: Sequence[int]) -> dict[str, Figures]:
     """A named model that is clearly slower than the whole frontier can dominate none of it."""
     latency = _latency_of(project)
-    limit = 1.1 * latency(read_json(project.reports / "frontier.json")[-1]["settings"])
+    limit = 1.2 * latency(read_json(project.reports / "frontier.json")[-1]["settings"])
     found = {}
     for model in MODELS:
         for size in sizes:

@@ -1,6 +1,5 @@
 """`scnet bench`."""
 
-from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -58,5 +57,5 @@ def bench(
     print(f"95th percentile    {latency.p95_ms:.2f} ms")
     print(f"throughput         {latency.per_second:.1f} images/s")
     if json:
-        write_json(json, asdict(latency) | {"size": detector.card.size, "images": given})
+        write_json(json, latency.figures() | {"size": detector.card.size, "images": given})
         say(f"Wrote {json}")

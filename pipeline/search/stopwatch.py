@@ -32,8 +32,8 @@ class Stopwatch:
             if layers.network() == self._base.network():
                 return self.base_latency
             with unpacked(self._untrained(layers)) as candidate:
-                now, own = time_models([base, candidate], self._timing, CANDIDATE_SECONDS)
-        scaled = own.median_ms * self.base_latency.median_ms / now.median_ms
+                _, own = time_models([base, candidate], self._timing, CANDIDATE_SECONDS)
+        scaled = own.relative * self.base_latency.median_ms
         # A study may go on elsewhere. Its figures stay those of the machine that it began on.
         return replace(own, median_ms=scaled, hardware=self.base_latency.hardware)
 

@@ -36,8 +36,13 @@ class Latency:
     network_ms: float
     post_ms: float
     per_second: float
+    relative: float  # as a multiple of the first model that it took turns with
     runtime: str
     hardware: str
+
+    def figures(self) -> dict[str, float | str]:
+        """Those that mean something without the other models."""
+        return {name: value for name, value in vars(self).items() if name != "relative"}
 
 
 def measure(
@@ -60,7 +65,8 @@ def measure_in_turns(
     while not turns or time.perf_counter() < deadline:
         time.sleep(_PAUSE)
         turns.append([_turn(detector, images) for detector in detectors])
-    return [_summary(detector, own) for detector, *own in zip(detectors, *turns, strict=True)]
+    first = [own[0] for own in turns]
+    return [summarise(one, own, first) for one, *own in zip(detectors, *turns, strict=True)]
 
 
 def _turn(detector: Detector, images: Sequence[np.ndarray]) -> np.ndarray:
@@ -71,18 +77,23 @@ def _turn(detector: Detector, images: Sequence[np.ndarray]) -> np.ndarray:
     return np.diff(runs) * 1000
 
 
-def _summary(detector: Detector, turns: Sequence[np.ndarray]) -> Latency:
-    quiet = min(turns, key=lambda turn: np.median(turn.sum(1)))
+def summarise(
+    detector: Detector, turns: Sequence[np.ndarray], first: Sequence[np.ndarray]
+) -> Latency:
+    """`relative` compares turn with turn, since one model alone may catch a quiet moment."""
+    medians, beside = ([np.median(turn.sum(1)) for turn in side] for side in (turns, first))
+    quiet = turns[np.argmin(medians)]
     whole = np.concatenate(turns).sum(1)
     prepare, network, post = np.median(quiet, axis=0).tolist()
     return Latency(
-        median_ms=float(np.median(quiet.sum(1))),
+        median_ms=float(min(medians)),
         overall_ms=float(np.median(whole)),
         p95_ms=float(np.percentile(whole, 95)),
         prepare_ms=prepare,
         network_ms=network,
         post_ms=post,
         per_second=float(1000 / whole.mean()),
+        relative=float(np.median(np.divide(medians, beside))),
         runtime=detector.runtime.name,
         hardware=detector.runtime.hardware(),
     )

@@ -30,7 +30,7 @@ def trial(tmp_path_factory):
     dataset = prepare(home / "raw", home / "prepared").path
 
     def run(settings, floor=0.0):
-        layers, storage = SPACE.layers(settings), Storage.at(tmp_path_factory.mktemp("trial"))
+        layers, storage = SPACE.trial(settings), Storage.at(tmp_path_factory.mktemp("trial"))
         job = Job.of(Run(dataset, layers.spec, layers.recipe), "trial", storage, floor)
         run_trial(job, Share(1, 1, 0), 0, private=True)
         assert (job.home / "model").is_whole() == (job.outcome()["status"] == "complete")
@@ -56,7 +56,7 @@ def weights_of(trial):
     known = {}
 
     def weights_sum(settings):
-        layers = SPACE.layers(settings)
+        layers = SPACE.trial(settings)
         if (run := (layers.spec, layers.recipe)) not in known:
             events, outcome = trial(settings)
             assert outcome["status"] == "complete", outcome
