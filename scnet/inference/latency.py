@@ -82,7 +82,7 @@ def summarise(
 ) -> Latency:
     """`relative` compares turn with turn, since one model alone may catch a quiet moment."""
     medians, beside = ([np.median(turn.sum(1)) for turn in side] for side in (turns, first))
-    quiet = turns[np.argmin(medians)]
+    quiet = turns[medians.index(min(medians))]
     whole = np.concatenate(turns).sum(1)
     prepare, network, post = np.median(quiet, axis=0).tolist()
     return Latency(
