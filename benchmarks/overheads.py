@@ -53,11 +53,11 @@ def ray_train() -> Figures:
 
 def checkpoints_and_memory() -> Figures:
     """The time of each save, and the memory at each, over a run at 640 px and batch 16."""
-    from scnet.training.state import State
+    from scnet.training.state import Checkpoint
 
-    saves, memory, save = [], [], State.save
+    saves, memory, save = [], [], Checkpoint.save
 
-    def timed(state: State, folder: Path) -> None:
+    def timed(state: Checkpoint, folder: Path) -> None:
         started = time.perf_counter()
         save(state, folder)
         saves.append(time.perf_counter() - started)
@@ -65,7 +65,7 @@ def checkpoints_and_memory() -> Figures:
     def observe(event: Event) -> None:
         memory.append(psutil.Process().memory_info().rss >> 20)
 
-    State.save = timed  # type: ignore[method-assign, assignment]
+    Checkpoint.save = timed  # type: ignore[method-assign, assignment]
     settings = {"size": 640, "batch": 16, "minutes": 1, "checkpoint_seconds": 6, "window": 1}
     with tempfile.TemporaryDirectory() as scratch:
         train(run_of("bccd", settings), Path(scratch, "model"), Path(scratch, "state"), observe)

@@ -15,7 +15,7 @@ import torch
 from benchmarks.harness import WORK, Figures, case, isolated
 from benchmarks.trained import dataset
 from scnet.data.cache import ImageCache
-from scnet.data.loader import DetectionBatches, Plan
+from scnet.data.loader import BatchPlan, DetectionBatches
 from scnet.data.shards import Dataset
 from scnet.model.spec import MODELS
 from scnet.training.recipe import Recipe
@@ -75,7 +75,7 @@ def samples(data: Dataset, cached: bool) -> Figures:
     how = augmentation(Recipe(admix=1, ramp_epochs=0), epoch=0, progress=0)
     turns = [
         (
-            _rate(lambda step: batches[Plan(step, (range(BATCH),), 640, 1, how)], BATCH),
+            _rate(lambda step: batches[BatchPlan(step, (range(BATCH),), 640, 1, how)], BATCH),
             _rate(lambda index: mosaic[index % len(mosaic)], 1),
         )
         for _ in range(3)

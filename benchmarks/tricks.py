@@ -16,19 +16,19 @@ from benchmarks.harness import Figures, case
 from benchmarks.trained import dataset
 from pipeline.presets import load_preset
 from scnet.data.cache import ImageCache
-from scnet.data.loader import Batch, Plan
+from scnet.data.loader import Batch, BatchPlan
 from scnet.data.shards import Dataset
 from scnet.model.card import ModelCard
 from scnet.model.network import build
 from scnet.model.spec import MODELS
-from scnet.training.defaults import Extent
+from scnet.training.defaults import RunSize
 from scnet.training.device import compute_dtype, to_input
 from scnet.training.optimiser import Optimiser
+from scnet.training.process_group import ProcessGroup, split_evenly
 from scnet.training.recipe import Recipe, configure
 from scnet.training.schedule import SMALLEST_SCALE, augmentation
 from scnet.training.step import Stepper
 from scnet.training.tasks import Detection
-from scnet.training.team import Team, split_evenly
 
 TRICKS: dict[str, dict[str, Any]] = {
     "baseline": {},
@@ -64,19 +64,19 @@ class Trial:
             MODELS["sc-32"], Recipe(), {**load_preset("recipe", preset), **changes}
         )
         assert recipe.size and recipe.batch
-        team = Team()
+        group = ProcessGroup()
         network = build(spec, len(data.classes))
-        network.to(team.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.to(group.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         card = ModelCard(spec, data.classes, data.category_ids, recipe.size)
-        self.task = Detection(data, card, recipe, Extent(recipe.size, recipe.batch, None))
+        self.task = Detection(data, card, recipe, RunSize(recipe.size, recipe.batch, None))
         self.task.batches.images = ImageCache(data.split("train"), recipe.size, limit=0)
-        optimiser = Optimiser(network, recipe, compute_dtype(team.device))
-        self.stepper = Stepper(network, optimiser, self.task, recipe, team)
+        optimiser = Optimiser(network, recipe, compute_dtype(group.device))
+        self.stepper = Stepper(network, optimiser, self.task, recipe, group)
         # Multi-scale is timed at the middle of its range.
         zoom = (1 + SMALLEST_SCALE) / 2 if recipe.multi_scale else 1
         slices = tuple(split_evenly(range(recipe.batch), recipe.mini_batches))
         how = augmentation(recipe, 0, 0.5)
-        self.plan = Plan(0, slices, 32 * round(recipe.size * zoom / 32), zoom, how)
+        self.plan = BatchPlan(0, slices, 32 * round(recipe.size * zoom / 32), zoom, how)
 
     def load(self) -> list[Batch]:
         return self.task.batches[self.plan]
@@ -86,7 +86,7 @@ class Trial:
 
     def losses_alone(self) -> Callable[[], None]:
         """Targets, losses and their gradients, on the network's output for each mini-batch."""
-        device, batches = self.stepper.team.device, self.load()
+        device, batches = self.stepper.group.device, self.load()
         with torch.no_grad():
             inputs = (to_input(batch.images, device, torch.float32) for batch in batches)
             outputs = [self.stepper.forward(images) for images in inputs]
@@ -111,10 +111,10 @@ def shares(data: Dataset, changes: Mapping[str, Any]) -> Figures:
 
 
 def main(size: int = 608, batch: int = 24) -> None:
-    data, extent = dataset("coco_tiny160"), {"size": size, "batch": batch}
+    data, run_size = dataset("coco_tiny160"), {"size": size, "batch": batch}
     for name, changes in TRICKS.items():
-        case(f"trick-{size}px-batch{batch}-{name}", partial(trick, data, changes | extent))
-    case(f"trick-{size}px-batch{batch}-paper", partial(shares, data, extent))
+        case(f"trick-{size}px-batch{batch}-{name}", partial(trick, data, changes | run_size))
+    case(f"trick-{size}px-batch{batch}-paper", partial(shares, data, run_size))
 
 
 if __name__ == "__main__":

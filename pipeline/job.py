@@ -23,7 +23,7 @@ from scnet.files import digest, staged_folder
 from scnet.model.card import CARD, WEIGHTS
 from scnet.progress import say
 from scnet.training.run import Event, Run, train
-from scnet.training.state import CHECKPOINT, Position, Record
+from scnet.training.state import CHECKPOINT, LogEntry, TrainerState
 
 HALFWAY = 0.45  # a validation from here on counts as the one halfway
 SEND_SECONDS = 2.0
@@ -37,13 +37,13 @@ class Progress:
     workers: int = 0
     first: int | None = None  # the step that they started from, once they know it
     fraction: float = 0.0
-    history: Sequence[Record] = ()
+    history: Sequence[LogEntry] = ()
     unsaved: bool = False  # the latest checkpoint could not be written
 
     @classmethod
     def read(cls, home: Store) -> "Progress":
         content = (home / "progress.json").read_json() or {"history": ()}
-        return cls(**content | {"history": [Record(**line) for line in content["history"]]})
+        return cls(**content | {"history": [LogEntry(**line) for line in content["history"]]})
 
 
 @dataclass(frozen=True)
@@ -170,7 +170,7 @@ def _deliver(model: Path, place: Store) -> None:
     place.send(model)
 
 
-def _halfway_ap(history: Sequence[Record]) -> float | None:
+def _halfway_ap(history: Sequence[LogEntry]) -> float | None:
     for record in history:
         if "ap" in record.metrics and HALFWAY <= record.progress < 1:
             return record.metrics["ap"]
@@ -191,7 +191,7 @@ class _Sender:
         self._threads = ExitStack()
         self._send()
 
-    def tell(self, position: Position) -> None:
+    def tell(self, position: TrainerState) -> None:
         first = position.step if self.progress.first is None else self.progress.first
         fraction = round(position.progress, 4)  # or a run of days would send its history each time
         self.progress = replace(

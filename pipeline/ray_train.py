@@ -24,7 +24,7 @@ from scnet.data.shards import Dataset
 from scnet.errors import UserError
 from scnet.files import digest
 from scnet.progress import Bar, progress, say
-from scnet.training.defaults import extent_of
+from scnet.training.defaults import run_size_of
 from scnet.training.run import Run
 
 _SILENT_SECONDS = 180
@@ -153,7 +153,7 @@ def fit(
 
 def _most_workers(run: Run) -> int:
     """One image of each mini-batch a worker."""
-    return max(extent_of(run.recipe, Dataset(run.dataset)).batch // run.recipe.mini_batches, 1)
+    return max(run_size_of(run.recipe, Dataset(run.dataset)).batch // run.recipe.mini_batches, 1)
 
 
 def _work(config: dict[str, Any]) -> None:

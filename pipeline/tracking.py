@@ -16,7 +16,7 @@ from pipeline import logs, outages
 from pipeline.addresses import tracking_server
 
 if TYPE_CHECKING:
-    from scnet.training.state import Record
+    from scnet.training.state import LogEntry
 
 T = TypeVar("T")
 
@@ -114,7 +114,7 @@ class Tracker:
         ]
         self.client.log_batch(run_id, metrics=points)
 
-    def log_history(self, run_id: str, history: Sequence["Record"]) -> None:
+    def log_history(self, run_id: str, history: Sequence["LogEntry"]) -> None:
         """Add the records whose steps the run does not have yet."""
         known = self._steps.pop(run_id, None)  # after a failure, the server is asked again
         if known is None:

@@ -15,7 +15,7 @@ from scnet.model.weights import load_network, new_network
 from scnet.training.optimiser import Optimiser
 from scnet.training.recipe import Recipe
 from scnet.training.run import Run
-from scnet.training.state import State
+from scnet.training.state import Checkpoint
 
 pytestmark = pytest.mark.parametrize(
     "stored", sorted((Path(__file__).parent / "stored").iterdir()), ids=lambda path: path.name
@@ -24,7 +24,7 @@ pytestmark = pytest.mark.parametrize(
 
 def restored(stored):
     network = new_network(read_card(stored / "model")).to(memory_format=torch.channels_last)
-    state = State(network, Optimiser(network, Recipe(), torch.float32))
+    state = Checkpoint(network, Optimiser(network, Recipe(), torch.float32))
     assert state.restore(stored / "state")
     return state
 
@@ -51,7 +51,7 @@ def test_a_model_finds_what_it_found(stored):
 
 def test_a_checkpoint_holds_its_runs_end(stored):
     state = restored(stored)
-    assert state.position.step == 30
+    assert state.state.step == 30
     expected = load_network(stored / "model")[0].state_dict()
     torch.testing.assert_close(state.network.state_dict(), expected)
     torch.testing.assert_close(state.best_weights, dict(expected))

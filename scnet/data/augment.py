@@ -34,7 +34,7 @@ class Augmentation:
     min_visible: float = 0.0
 
 
-class Source(NamedTuple):
+class LabelledImage(NamedTuple):
     """An image, and its objects in that image's pixels."""
 
     image: Pixels
@@ -42,7 +42,7 @@ class Source(NamedTuple):
 
 
 def draw_sample(
-    canvas: Pixels, sources: Sequence[Source], zoom: float, how: Augmentation, rng: Generator
+    canvas: Pixels, sources: Sequence[LabelledImage], zoom: float, how: Augmentation, rng: Generator
 ) -> Rows:
     """Fill the square `canvas` from one source, or from five by Admix, and return its objects.
 

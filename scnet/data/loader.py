@@ -15,14 +15,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from scnet.data.augment import Augmentation, Source, draw_crop, draw_sample
+from scnet.data.augment import Augmentation, LabelledImage, draw_crop, draw_sample
 from scnet.data.cache import ImageCache
 from scnet.data.shards import Split
 
 ORDER, SAMPLE, STEP = range(3)  # separate random streams of one seed
 
 
-class Plan(NamedTuple):
+class BatchPlan(NamedTuple):
     """What one worker needs of one step."""
 
     step: int
@@ -63,7 +63,7 @@ class Batches(Dataset[list[Batch]]):
 
 
 class DetectionBatches(Batches):
-    def __getitem__(self, plan: Plan) -> list[Batch]:
+    def __getitem__(self, plan: BatchPlan) -> list[Batch]:
         members, how = self.members(plan.step), plan.augmentation
         source = cache(self._source)  # Admix partners come from this batch: each is decoded once
         batches = []
@@ -83,14 +83,16 @@ class DetectionBatches(Batches):
             batches.append(Batch(*map(torch.from_numpy, (images, rows[~ignored], rows[ignored]))))
         return batches
 
-    def _source(self, index: int) -> Source:
+    def _source(self, index: int) -> LabelledImage:
         image, (boxes, labels, crowd) = self.images[index], self.split.objects(index)
         gain = np.tile(image.shape[1::-1] / self.split.sizes[index], 2)
-        return Source(image, np.column_stack([boxes * gain, labels, crowd]).astype(np.float32))
+        return LabelledImage(
+            image, np.column_stack([boxes * gain, labels, crowd]).astype(np.float32)
+        )
 
 
 class ClassBatches(Batches):
-    def __getitem__(self, plan: Plan) -> list[Batch]:
+    def __getitem__(self, plan: BatchPlan) -> list[Batch]:
         members = self.members(plan.step)
         batches = []
         for positions in plan.slices:
@@ -105,7 +107,7 @@ class ClassBatches(Batches):
 
 
 def load_batches(
-    batches: Batches, plans: Iterable[Plan], *, processes: int, pinned: bool
+    batches: Batches, plans: Iterable[BatchPlan], *, processes: int, pinned: bool
 ) -> Iterator[list[Batch]]:
     """Each plan's mini-batches in order, made here or ahead of time in other `processes`."""
     if not processes:

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from scnet.model.decode import decode_boxes
 from scnet.model.spec import STRIDES
-from scnet.training.candidates import Objects, Targets, score_map, window, winners
+from scnet.training.candidates import BatchObjects, Targets, score_map, window, winners
 from scnet.training.overlap import iou
 
 REACH = 1  # cells from the centre, on every level
@@ -16,7 +16,7 @@ FLOOR = 0.3  # the best cell's target at an IoU of 0, so that scores learn befor
 
 @torch.no_grad()
 def aligned_targets(
-    objects: Objects, predictions: Tensor, grid: Tensor, side: int, centre: str
+    objects: BatchObjects, predictions: Tensor, grid: Tensor, side: int, centre: str
 ) -> Targets:
     """Targets for `predictions` (N, A, 4 + C). A score's target is the quality of the box."""
     shape = predictions[..., 4:].shape

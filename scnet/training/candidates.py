@@ -13,13 +13,13 @@ from torch import Tensor
 from scnet.model.spec import STRIDES
 
 
-class Objects(NamedTuple):
+class BatchObjects(NamedTuple):
     boxes: Tensor  # (K, 4) xyxy
     labels: Tensor  # (K,)
     images: Tensor  # (K,) index in the batch
 
     @classmethod
-    def from_rows(cls, rows: Tensor) -> "Objects":
+    def from_rows(cls, rows: Tensor) -> "BatchObjects":
         return cls(rows[:, :4], rows[:, 4].long(), rows[:, 5].long())
 
     @property
@@ -64,7 +64,7 @@ def window(centres: Tensor, levels: Tensor, side: int, reach: int) -> Window:
     return Window(cells.flatten(1), (at == inside).all(-1).flatten(1), middle)
 
 
-def winners(objects: Objects, cells: Tensor, merit: Tensor, shape: torch.Size) -> Tensor:
+def winners(objects: BatchObjects, cells: Tensor, merit: Tensor, shape: torch.Size) -> Tensor:
     """(K, W) true where the object has the highest positive merit of all that want the cell."""
     slots = (objects.images[:, None] * shape[1] + cells).flatten()
     flat = merit.flatten()
@@ -76,14 +76,14 @@ def winners(objects: Objects, cells: Tensor, merit: Tensor, shape: torch.Size) -
     return ((claims == last[slots]) & (claims > 0)).view_as(merit)
 
 
-def score_map(objects: Objects, cells: Tensor, values: Tensor, shape: torch.Size) -> Tensor:
+def score_map(objects: BatchObjects, cells: Tensor, values: Tensor, shape: torch.Size) -> Tensor:
     """(N, A, C) with `values` (K, W) at each object's cells and class. Overlaps take the larger."""
     slots = (objects.images[:, None] * shape[1] + cells) * shape[2] + objects.labels[:, None]
     scores = values.new_zeros(shape.numel())
     return scores.scatter_reduce_(0, slots.flatten(), values.flatten(), "amax").view(shape)
 
 
-def ignored_cells(regions: Objects, grid: Tensor, shape: torch.Size) -> Tensor:
+def ignored_cells(regions: BatchObjects, grid: Tensor, shape: torch.Size) -> Tensor:
     """(N, A, C) true where a cell of `grid` (A, 3) touches a region to ignore of that class."""
     x, y, stride = grid.T.contiguous()
     left, top, right, bottom = regions.boxes.T[..., None]

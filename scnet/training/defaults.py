@@ -16,19 +16,19 @@ MIN_EPOCHS, MIN_SAMPLES = 100, 40_000
 
 
 @dataclass(frozen=True)
-class Extent:
+class RunSize:
     size: int
     batch: int
     steps: int | None  # None for a run by the clock
 
 
-def extent_of(recipe: Recipe, dataset: Dataset) -> Extent:
+def run_size_of(recipe: Recipe, dataset: Dataset) -> RunSize:
     train = dataset.split("train")
     detects = dataset.kind == "detection"
     size = recipe.size or (_size_for(train) if detects else CLASSIFIER_SIZE)
     batch = recipe.batch or _batch_for(len(train)) * (1 if detects else 4)
     epochs = recipe.epochs or max(MIN_EPOCHS, MIN_SAMPLES / len(train))
-    return Extent(size, batch, None if recipe.minutes else math.ceil(epochs * len(train) / batch))
+    return RunSize(size, batch, None if recipe.minutes else math.ceil(epochs * len(train) / batch))
 
 
 def _size_for(split: Split) -> int:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from scnet.inference.runtime import thread_limit
-from scnet.training.team import Team
+from scnet.training.process_group import ProcessGroup
 
 _CGROUP = Path("/sys/fs/cgroup")
 _PROBE = 64  # px
@@ -40,7 +40,7 @@ def loader_processes(device: torch.device) -> int:
     return max(1, min(12, len(os.sched_getaffinity(0)) // torch.cuda.device_count() - 1))
 
 
-def images_that_fit(network: nn.Module, side: int, team: Team, dtype: torch.dtype) -> int:
+def images_that_fit(network: nn.Module, side: int, group: ProcessGroup, dtype: torch.dtype) -> int:
     """How many images of `side` one backward pass can hold, from what a tiny one saves."""
     saved: dict[int, int] = {}
 
@@ -50,22 +50,22 @@ def images_that_fit(network: nn.Module, side: int, team: Team, dtype: torch.dtyp
         return tensor.detach()  # the tensor itself would make a cycle that is never freed
 
     with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
-        deepcopy(network).train()(torch.zeros(2, 3, _PROBE, _PROBE, device=team.device))
+        deepcopy(network).train()(torch.zeros(2, 3, _PROBE, _PROBE, device=group.device))
     per_image = _OVERHEAD * sum(saved.values()) * (side / _PROBE) ** 2
-    return max(1, math.floor(_USABLE * _memory(team) / per_image))
+    return max(1, math.floor(_USABLE * _memory(group) / per_image))
 
 
-def _memory(team: Team) -> float:
+def _memory(group: ProcessGroup) -> float:
     """This worker's bytes: its GPU's, or its part of the machine's or the container's."""
-    if team.device.type == "cuda":
-        return torch.cuda.get_device_properties(team.device).total_memory
+    if group.device.type == "cuda":
+        return torch.cuda.get_device_properties(group.device).total_memory
     total, cores = psutil.virtual_memory().total, float(len(os.sched_getaffinity(0)))
     if limit := _container_limit("memory.max"):
         total = min(total, limit[0])
     if quota := _container_limit("cpu.max"):
         cores = min(cores, quota[0] / quota[1])
     neighbours = cores / (thread_limit() or cores)  # other trials have the other cores
-    return total / max(team.gather(platform.node()).count(platform.node()), neighbours)
+    return total / max(group.gather(platform.node()).count(platform.node()), neighbours)
 
 
 def _container_limit(name: str) -> list[int]:

@@ -9,7 +9,7 @@ from torch.nn import functional
 from scnet.model.decode import cells, decode_boxes, flatten
 from scnet.model.spec import STRIDES
 from scnet.training.aligned_targets import aligned_targets
-from scnet.training.candidates import Objects, ignored_cells
+from scnet.training.candidates import BatchObjects, ignored_cells
 from scnet.training.overlap import giou
 from scnet.training.paper_targets import paper_targets
 
@@ -52,8 +52,8 @@ def anchor_loss(anchors: Tensor, sizes: Tensor, places: Tensor) -> Tensor:
 def detection_loss(
     maps: Sequence[Tensor],
     anchors: Sequence[Tensor],
-    objects: Objects,
-    ignored: Objects,
+    objects: BatchObjects,
+    ignored: BatchObjects,
     *,
     kind: str,
     centre: str,

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from scnet.model.spec import STRIDES
-from scnet.training.candidates import Objects, Targets, score_map, window, winners
+from scnet.training.candidates import BatchObjects, Targets, score_map, window, winners
 
 MIN_IOU = 0.7
 LEVEL_CELLS = 8  # an object goes to the first level where its √area is under this many cells
@@ -39,7 +39,7 @@ def confidence(distance: Tensor, r: Tensor) -> Tensor:
     return torch.cos(math.pi / 2 * distance / r) * (distance < r)
 
 
-def paper_targets(objects: Objects, grid: Tensor, side: int, shape: torch.Size) -> Targets:
+def paper_targets(objects: BatchObjects, grid: Tensor, side: int, shape: torch.Size) -> Targets:
     """Targets of `shape` (N, A, C) for square images of `side`, whose cells are `grid` (A, 3)."""
     reach = math.floor(_SLACK * max(LEVEL_CELLS, side / STRIDES[-1]) + 0.5)  # r ≤ _SLACK · √area
     near = window(objects.centres, level_of(objects.sizes)[:, None], side, reach)

@@ -17,14 +17,14 @@ from scnet.model.network import Network
 from scnet.model.spec import ModelSpec
 from scnet.model.weights import load_any, new_network, save_model
 from scnet.progress import say
-from scnet.training.defaults import extent_of
+from scnet.training.defaults import run_size_of
 from scnet.training.device import compute_dtype
 from scnet.training.loop import Event, Observer, fit
 from scnet.training.optimiser import Optimiser
+from scnet.training.process_group import ProcessGroup
 from scnet.training.recipe import Recipe
-from scnet.training.state import Position, State
+from scnet.training.state import Checkpoint, TrainerState
 from scnet.training.tasks import Classification, Detection
-from scnet.training.team import Team
 
 __all__ = ["Event", "Run", "train"]
 
@@ -53,45 +53,64 @@ def train(
     out: Path,
     state: Path,
     observe: Observer = lambda event: None,
-    tick: Callable[[Position], None] = lambda position: None,
+    tick: Callable[[TrainerState], None] = lambda trainer_state: None,
 ) -> dict[str, float]:
     """Train a detector, or pretrain the backbone if the dataset is class folders.
 
     The best validated weights go to the model folder `out`, and their metrics are returned.
     Checkpoints go to the folder `state`, and a run goes on from the one that it finds there.
-    `observe` hears of each checkpoint, and `tick` of the position at the start and after each step.
+    `observe` hears of each checkpoint, and `tick` of the state at the start and after each step.
     With a torch.distributed group, call this on every worker.
     """
-    started, team, dataset, recipe = time.monotonic(), Team(), Dataset(run.dataset), run.recipe
+    started, group, dataset, recipe = (
+        time.monotonic(),
+        ProcessGroup(),
+        Dataset(run.dataset),
+        run.recipe,
+    )
     check_model_out(out, exported=False)
-    extent = extent_of(recipe, dataset)
-    if extent.batch < team.size:
-        raise UserError(f"A batch of {extent.batch} cannot feed {team.size} workers. Raise batch.")
+    run_size = run_size_of(recipe, dataset)
+    if run_size.batch < group.size:
+        raise UserError(
+            f"A batch of {run_size.batch} cannot feed {group.size} workers. Raise batch."
+        )
     detects = dataset.kind == "detection"
     card = ModelCard(
-        _portable(run.spec), dataset.classes, dataset.category_ids, extent.size, nms=recipe.nms,
+        _portable(run.spec), dataset.classes, dataset.category_ids, run_size.size, nms=recipe.nms,
         nms_iou=recipe.nms_iou, kind="detection" if detects else "classification",
     )  # fmt: skip
-    task = (Detection if detects else Classification)(dataset, card, recipe, extent)
+    task = (Detection if detects else Classification)(dataset, card, recipe, run_size)
     network = _first_weights(run, card)
-    network.to(team.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(group.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     torch.backends.cudnn.benchmark = True
-    live = State(network, Optimiser(network, recipe, compute_dtype(team.device, recipe.precision)))
-    if live.restore(state) and team.leads:
-        say(f"Resuming from step {live.position.step}")
-    fit(live, task, recipe, extent, team, folder=state, started=started, observe=observe, tick=tick)
+    live = Checkpoint(
+        network, Optimiser(network, recipe, compute_dtype(group.device, recipe.precision))
+    )
+    if live.restore(state) and group.is_main:
+        say(f"Resuming from step {live.state.step}")
+    fit(
+        live,
+        task,
+        recipe,
+        run_size,
+        group,
+        folder=state,
+        started=started,
+        observe=observe,
+        tick=tick,
+    )
 
-    position = live.position
-    assert position.best is not None
-    metrics = position.best.metrics | {
-        "steps": position.step,
-        "images": position.step * extent.batch,
-        "seconds": round(position.seconds, 2),
+    trainer_state = live.state
+    assert trainer_state.best is not None
+    metrics = trainer_state.best.metrics | {
+        "steps": trainer_state.step,
+        "images": trainer_state.step * run_size.batch,
+        "seconds": round(trainer_state.seconds, 2),
     }
-    if team.leads:
+    if group.is_main:
         network.load_state_dict(live.best_weights)
         with staged_folder(out) as folder:
-            save_model(folder, network, position.best)
+            save_model(folder, network, trainer_state.best)
             write_json(folder / "metrics.json", metrics)
     return metrics
 

@@ -21,7 +21,7 @@ CHECKPOINT = "checkpoint.safetensors"
 
 
 @dataclass(frozen=True)
-class Record:
+class LogEntry:
     """The run at a checkpoint: its loss and rate, and the validation if there was one."""
 
     step: int
@@ -30,7 +30,7 @@ class Record:
 
 
 @dataclass
-class Position:
+class TrainerState:
     """How far the run is."""
 
     step: int = 0
@@ -39,18 +39,18 @@ class Position:
     validations: int = 0
     validation_seconds: float = 0.0  # of the latest one
     best: ModelCard | None = None
-    history: tuple[Record, ...] = ()  # kept here, so that a resumed run's curves have no gap
+    history: tuple[LogEntry, ...] = ()  # kept here, so that a resumed run's curves have no gap
 
 
 @dataclass
-class State:
+class Checkpoint:
     network: Network
     optimiser: Optimiser
-    position: Position = field(default_factory=Position)
+    state: TrainerState = field(default_factory=TrainerState)
     best_weights: dict[str, Tensor] = field(default_factory=dict)
 
     def keep_as_best(self, card: ModelCard) -> None:
-        self.position.best = card
+        self.state.best = card
         self.best_weights = {
             name: value.to("cpu", copy=True) for name, value in self.network.state_dict().items()
         }
@@ -63,7 +63,7 @@ class State:
             for group, values in groups.items()
             for name, value in values.items()
         }
-        header = {"format_version": FORMAT_VERSION, "position": asdict(self.position)}
+        header = {"format_version": FORMAT_VERSION, "position": asdict(self.state)}
         with staged_file(folder / CHECKPOINT) as staging, staging.open("wb") as file:
             file.write(save(tensors, {"scnet": json.dumps(header)}))
             file.flush()
@@ -78,11 +78,11 @@ class State:
             with safe_open(path, "pt") as file:
                 header = json.loads((file.metadata() or {}).get("scnet", "{}"))
                 check_format(header.get("format_version"), FORMAT_VERSION, path)
-                self.position = parse(Position, header["position"], str(path))
+                self.state = parse(TrainerState, header["position"], str(path))
                 for group, values in self._live().items():
                     for name, value in values.items():
                         value.copy_(file.get_tensor(f"{group}/{name}"))
-                names = self.network.state_dict() if self.position.best else ()
+                names = self.network.state_dict() if self.state.best else ()
                 self.best_weights = {name: file.get_tensor(f"best/{name}") for name in names}
         except SafetensorError as error:
             raise UserError(f"{path} is damaged ({error}). Delete it to start again.") from None

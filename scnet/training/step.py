@@ -11,10 +11,10 @@ from scnet.model.cmbn import CmBN
 from scnet.model.network import Network
 from scnet.training.device import to_input
 from scnet.training.optimiser import Optimiser
+from scnet.training.process_group import ProcessGroup
 from scnet.training.recipe import Recipe
 from scnet.training.schedule import dropblock_size, learning_rate
 from scnet.training.tasks import Task
-from scnet.training.team import Team
 
 
 class _Forward(nn.Module):
@@ -30,10 +30,15 @@ class _Forward(nn.Module):
 
 class Stepper:
     def __init__(
-        self, network: Network, optimiser: Optimiser, task: Task, recipe: Recipe, team: Team
+        self,
+        network: Network,
+        optimiser: Optimiser,
+        task: Task,
+        recipe: Recipe,
+        group: ProcessGroup,
     ) -> None:
         self.network, self.optimiser, self.task = network.train(), optimiser, task
-        self.recipe, self.team, self.dtype = recipe, team, optimiser.dtype
+        self.recipe, self.group, self.dtype = recipe, group, optimiser.dtype
         self.weights = [weight for weight in network.parameters() if weight.requires_grad]
         self.gathering = [module for module in network.modules() if isinstance(module, CmBN)]
         self.forward = self._share(_Forward(network, task))
@@ -41,17 +46,17 @@ class Stepper:
     def __call__(self, batches: Sequence[Batch], step: int, progress: float) -> Tensor:
         """Learn from this worker's mini-batches. Returns its loss, still on the device."""
         if self.recipe.dropblock:
-            torch.manual_seed(hash((self.recipe.seed, step, self.team.rank)))
+            torch.manual_seed(hash((self.recipe.seed, step, self.group.rank)))
             self.network.dropblock.rate = self.recipe.dropblock
             self.network.dropblock.size = dropblock_size(progress)
         # The whole batch's count, so that the gradient is the same however the batch is split.
-        (objects,) = self.team.total(sum(len(batch.objects) for batch in batches))
-        scale = self.team.size / max(objects, 1)
+        (objects,) = self.group.total(sum(len(batch.objects) for batch in batches))
+        scale = self.group.size / max(objects, 1)
         return self._learn(batches, scale, step, learning_rate(self.recipe, progress))
 
     def _share(self, forward: nn.Module) -> nn.Module:
         # A timm network can hold layers beyond the last map that we take.
-        return self.team.wrap(forward, some_unused=bool(self.network.spec.backbone))
+        return self.group.wrap(forward, some_unused=bool(self.network.spec.backbone))
 
     def _learn(self, batches: Sequence[Batch], scale: float, step: int, lr: float) -> Tensor:
         loss = self._add_gradients(batches, scale)
@@ -74,7 +79,7 @@ class Stepper:
         return torch.stack(losses).sum()
 
     def _loss(self, batch: Batch) -> Tensor:
-        device = self.team.device
+        device = self.group.device
         with torch.autocast(device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
             output = self.forward(to_input(batch.images, device, self.dtype))
         objects, ignored = (rows.to(device, non_blocking=True) for rows in batch[1:])

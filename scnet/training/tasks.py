@@ -16,12 +16,12 @@ from scnet.inference.detector import Detector
 from scnet.model.card import ModelCard
 from scnet.model.fold import folded
 from scnet.model.network import Network, SCNet
-from scnet.training.candidates import Objects
-from scnet.training.defaults import Extent
+from scnet.training.candidates import BatchObjects
+from scnet.training.defaults import RunSize
 from scnet.training.device import to_input
 from scnet.training.losses import detection_loss
+from scnet.training.process_group import ProcessGroup
 from scnet.training.recipe import Recipe
-from scnet.training.team import Team
 
 _CROP_ROOM = 1.5  # a classifier's images are kept this much larger than its square crops
 _VALIDATION_BATCH = 32
@@ -38,17 +38,19 @@ class Task(Protocol):
     def loss(self, output: object, objects: Tensor, ignored: Tensor) -> Tensor:
         """A sum over the rows of a `Batch`, in fp32."""
 
-    def validate(self, network: Network, team: Team) -> ModelCard:
+    def validate(self, network: Network, group: ProcessGroup) -> ModelCard:
         """The card of these weights, with their metrics. Each image counts once."""
 
 
 class Detection:
     goal = "ap"
 
-    def __init__(self, dataset: Dataset, card: ModelCard, recipe: Recipe, extent: Extent) -> None:
+    def __init__(
+        self, dataset: Dataset, card: ModelCard, recipe: Recipe, run_size: RunSize
+    ) -> None:
         self.dataset, self.card, self.targets = dataset, card, recipe.targets
         self.batches: Batches = DetectionBatches(
-            dataset.split("train"), longest=card.size, batch=extent.batch, seed=recipe.seed
+            dataset.split("train"), longest=card.size, batch=run_size.batch, seed=recipe.seed
         )
         self.validation_images = len(dataset.split("val"))
         labelled_truth(dataset, "val")  # with nothing to score against, fail before training
@@ -60,27 +62,29 @@ class Detection:
     def loss(self, output: object, objects: Tensor, ignored: Tensor) -> Tensor:
         assert isinstance(output, tuple)
         maps, anchors = output
-        truth = Objects.from_rows(objects), Objects.from_rows(ignored)
+        truth = BatchObjects.from_rows(objects), BatchObjects.from_rows(ignored)
         return detection_loss(
             maps, anchors, *truth, kind=self.targets, centre=self.card.spec.centre
         )
 
-    def validate(self, network: Network, team: Team) -> ModelCard:
+    def validate(self, network: Network, group: ProcessGroup) -> ModelCard:
         assert isinstance(network, SCNet)
         detector = Detector.from_network(network, self.card)
-        rows = detect_split(detector, self.dataset, "val", team.share(self.validation_images))
-        result = summarise(self.dataset, "val", np.concatenate(team.gather(rows)))
+        rows = detect_split(detector, self.dataset, "val", group.share(self.validation_images))
+        result = summarise(self.dataset, "val", np.concatenate(group.gather(rows)))
         return replace(self.card, metrics=result.metrics, threshold=result.threshold)
 
 
 class Classification:
     goal = "top1"
 
-    def __init__(self, dataset: Dataset, card: ModelCard, recipe: Recipe, extent: Extent) -> None:
+    def __init__(
+        self, dataset: Dataset, card: ModelCard, recipe: Recipe, run_size: RunSize
+    ) -> None:
         self.card = card
         longest = round(card.size * _CROP_ROOM)
         self.batches: Batches = ClassBatches(
-            dataset.split("train"), longest=longest, batch=extent.batch, seed=recipe.seed
+            dataset.split("train"), longest=longest, batch=run_size.batch, seed=recipe.seed
         )
         self.images = ImageCache(dataset.split("val"), longest)
         self.validation_images = len(self.images.split)
@@ -94,16 +98,16 @@ class Classification:
             output.float(), objects[:, 4].long(), reduction="sum", label_smoothing=0.1
         )
 
-    def validate(self, network: Network, team: Team) -> ModelCard:
-        network, share, side = folded(network), team.share(self.validation_images), self.card.size
+    def validate(self, network: Network, group: ProcessGroup) -> ModelCard:
+        network, share, side = folded(network), group.share(self.validation_images), self.card.size
         rng, right = np.random.default_rng(0), 0
         for start in range(0, len(share), _VALIDATION_BATCH):
             indices = share[start : start + _VALIDATION_BATCH]
             images = np.empty((len(indices), side, side, 3), np.uint8)
             for canvas, index in zip(images, indices, strict=True):
                 draw_crop(canvas, self.images[index], Augmentation(), rng)
-            logits = network(to_input(torch.from_numpy(images), team.device, torch.float32))
+            logits = network(to_input(torch.from_numpy(images), group.device, torch.float32))
             right += int(
                 (logits.argmax(1).cpu().numpy() == self.images.split.labels[indices]).sum()
             )
-        return replace(self.card, metrics={"top1": team.total(right)[0] / self.validation_images})
+        return replace(self.card, metrics={"top1": group.total(right)[0] / self.validation_images})

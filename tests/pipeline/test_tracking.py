@@ -7,12 +7,12 @@ from pipeline.checks import check_tracking
 from pipeline.project import Project
 from pipeline.tracking import Tracker
 from scnet.errors import UserError
-from scnet.training.state import Record
+from scnet.training.state import LogEntry
 
 
 def test_work_that_resumes_keeps_its_run_and_logs_no_step_twice(tmp_path, monkeypatch):
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
-    history = [Record(step, step / 3, {"loss": 1 / step}) for step in (1, 2, 3)]
+    history = [LogEntry(step, step / 3, {"loss": 1 / step}) for step in (1, 2, 3)]
     runs = []
     for reached in (2, 3):
         tracker = Tracker(tmp_path, "experiment", "fingerprint")

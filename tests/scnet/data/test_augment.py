@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from scnet.data.admix import pinwheel
-from scnet.data.augment import Augmentation, Source, colour_matrix, draw_sample, recolour
+from scnet.data.augment import Augmentation, LabelledImage, colour_matrix, draw_sample, recolour
 
 COLOURS = np.array([(255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 0), (0, 255, 255)], np.uint8)
 EVERYTHING = Augmentation(flip=True, scale=0.8, crop=True)
@@ -19,7 +19,7 @@ def source(rng, label):
     )
     image = np.zeros((height, width, 3), np.uint8)
     image[y1:y2, x1:x2] = COLOURS[label]
-    return Source(image, np.array([[x1, y1, x2, y2, label, 0]], np.float32))
+    return LabelledImage(image, np.array([[x1, y1, x2, y2, label, 0]], np.float32))
 
 
 @pytest.mark.parametrize("images", [1, 5])
@@ -60,14 +60,14 @@ def test_a_pinwheel_covers_every_pixel_once_around_a_middle_tile():
 def test_boxes_under_8_square_pixels_are_dropped():
     rows = np.array([[0, 0, 2, 3.9, 0, 0], [9, 9, 11, 13, 1, 0]], np.float32)
     canvas = np.zeros((64, 64, 3), np.uint8)
-    sources = [Source(canvas.copy(), rows)]
+    sources = [LabelledImage(canvas.copy(), rows)]
     kept = draw_sample(canvas, sources, 1, Augmentation(), np.random.default_rng(0))
     assert kept.tolist() == rows[1:].tolist()
 
 
 @pytest.mark.parametrize(("min_visible", "ignored"), [(0.2, 0), (0.3, 1)])
 def test_a_box_that_is_mostly_cut_off_is_ignored(min_visible, ignored):
-    whole = Source(np.zeros((128, 128, 3), np.uint8), np.float32([[0, 0, 128, 128, 0, 0]]))
+    whole = LabelledImage(np.zeros((128, 128, 3), np.uint8), np.float32([[0, 0, 128, 128, 0, 0]]))
     how = replace(EVERYTHING, scale=0, min_visible=min_visible)
     rows = draw_sample(np.zeros((64, 64, 3), np.uint8), [whole], 1, how, np.random.default_rng(0))
     assert rows.tolist() == [[0, 0, 64, 64, 0, ignored]]

@@ -3,7 +3,7 @@ import torch
 
 from scnet.data.augment import Augmentation
 from scnet.data.cache import ImageCache
-from scnet.data.loader import DetectionBatches, Plan, load_batches
+from scnet.data.loader import BatchPlan, DetectionBatches, load_batches
 from scnet.inference.letterbox import letterbox
 
 HOW = Augmentation(flip=True, scale=0.5, crop=True, hue=0.1, admix=0.7, min_visible=0.3)
@@ -19,15 +19,17 @@ def joined(batches):
 
 
 def test_a_step_is_the_same_however_it_is_split(shapes):
-    whole = batches_of(shapes)[Plan(5, (range(7),), 64, 1, HOW)]
+    whole = batches_of(shapes)[BatchPlan(5, (range(7),), 64, 1, HOW)]
     pieces = (range(3), range(3, 4), range(4, 7))
-    apart = [batches_of(shapes)[Plan(5, (piece,), 64, 1, HOW)][0] for piece in pieces]
+    apart = [batches_of(shapes)[BatchPlan(5, (piece,), 64, 1, HOW)][0] for piece in pieces]
     assert joined(whole) == joined(apart)
-    assert joined(whole) != joined(batches_of(shapes, seed=1)[Plan(5, (range(7),), 64, 1, HOW)])
+    assert joined(whole) != joined(
+        batches_of(shapes, seed=1)[BatchPlan(5, (range(7),), 64, 1, HOW)]
+    )
 
 
 def test_loader_processes_make_the_same_batches(shapes):
-    plans = [Plan(step, (range(3), range(3, 7)), 64, 1, HOW) for step in range(4)]
+    plans = [BatchPlan(step, (range(3), range(3, 7)), 64, 1, HOW) for step in range(4)]
     here, forked = (
         [*map(joined, load_batches(batches_of(shapes), iter(plans), processes=n, pinned=False))]
         for n in (0, 2)
@@ -51,6 +53,6 @@ def test_the_cache_changes_no_pixel(shapes):
 
 def test_without_augmentation_training_sees_what_inference_does(shapes):
     batches = DetectionBatches(shapes.split("train"), longest=64, batch=1, seed=0)
-    (batch,) = batches[Plan(0, (range(1),), 64, 1, Augmentation())]
+    (batch,) = batches[BatchPlan(0, (range(1),), 64, 1, Augmentation())]
     expected = letterbox(shapes.split("train").image(batches.members(0)[0]), 64)
     assert np.array_equal(batch.images[0, : len(expected), : expected.shape[1]], expected)

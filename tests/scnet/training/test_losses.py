@@ -4,11 +4,11 @@ import pytest
 import torch
 from torchvision import ops
 
-from scnet.training.candidates import Objects
+from scnet.training.candidates import BatchObjects
 from scnet.training.losses import detection_loss, focal_loss, quality_loss
 from scnet.training.overlap import giou, iou
 
-NONE = Objects.from_rows(torch.zeros(0, 6))
+NONE = BatchObjects.from_rows(torch.zeros(0, 6))
 
 
 def sigmoid(x):
@@ -49,7 +49,7 @@ def test_the_whole_paper_loss_of_one_small_object_written_out():
     torch.manual_seed(0)
     maps, anchors = random_maps(6), random_maps(2)
     box = torch.tensor([[12.0, 24, 32, 36]])  # 20 by 12, centred in column 2, row 3 of stride 8
-    objects = Objects(box, torch.tensor([1]), torch.tensor([0]))
+    objects = BatchObjects(box, torch.tensor([1]), torch.tensor([0]))
     tx, ty, tw, th, _, own = maps[0][0, :, 3, 2].tolist()
     every = [logit for level in maps for logit in level[0, 4:].flatten().tolist()]
     expected = sum(equation_5(logit, 0) for logit in every) - equation_5(own, 0)
@@ -69,7 +69,7 @@ def test_the_whole_paper_loss_of_one_small_object_written_out():
 @pytest.mark.parametrize("kind", ["paper", "aligned"])
 def test_a_crowd_is_neither_object_nor_background(kind):
     maps = random_maps(6)
-    crowd = Objects.from_rows(torch.tensor([[0.0, 0, 32, 64, 1, 0]]))
+    crowd = BatchObjects.from_rows(torch.tensor([[0.0, 0, 32, 64, 1, 0]]))
     detection_loss(maps, [], NONE, crowd, kind=kind, centre="cell").backward()
     grad = maps[0].grad[0]
     assert not grad[5, :, :4].any() and not grad[:4].any()

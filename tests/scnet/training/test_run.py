@@ -13,19 +13,19 @@ import torch
 from safetensors.torch import load_file
 
 import scnet
-from scnet.data.loader import Batch, Plan
+from scnet.data.loader import Batch, BatchPlan
 from scnet.errors import UserError
 from scnet.model.card import ModelCard, read_card
 from scnet.model.spec import MODELS
-from scnet.training.defaults import Extent
+from scnet.training.cuda_graph_step import CudaGraphStepper
+from scnet.training.defaults import RunSize
 from scnet.training.optimiser import Optimiser
+from scnet.training.process_group import ProcessGroup
 from scnet.training.recipe import Recipe, configure
-from scnet.training.replay import ReplayedStepper
 from scnet.training.run import Run, train
 from scnet.training.schedule import augmentation, sample_shape
 from scnet.training.step import Stepper
 from scnet.training.tasks import Detection
-from scnet.training.team import Team
 
 TINY = replace(MODELS["sc-nano"], width=0.25)
 SHORT = Recipe(size=64, epochs=2, batch=8, validations=2)
@@ -52,15 +52,15 @@ def losses_with(dataset, settings, steps=(0, 1, "empty"), kind=Stepper):
     spec, recipe = configure(TINY, SHORT, PLAIN | settings)
     torch.manual_seed(0)
     network = scnet.build(spec, len(dataset.classes))
-    network.to(Team().device, memory_format=torch.channels_last)
+    network.to(ProcessGroup().device, memory_format=torch.channels_last)
     card = ModelCard(spec, dataset.classes, dataset.category_ids, recipe.size)
-    task = Detection(dataset, card, recipe, Extent(recipe.size, 4, len(steps)))
-    stepper = kind(network, Optimiser(network, recipe, torch.float32), task, recipe, Team())
+    task = Detection(dataset, card, recipe, RunSize(recipe.size, 4, len(steps)))
+    stepper = kind(network, Optimiser(network, recipe, torch.float32), task, recipe, ProcessGroup())
     losses = []
     for step, content in enumerate(steps):
         at = 0.25 + step % 3 / 4
         shape = sample_shape(recipe, recipe.size, step, at)
-        plan = Plan(step, (range(2), range(2, 4)), *shape, augmentation(recipe, 0, at))
+        plan = BatchPlan(step, (range(2), range(2, 4)), *shape, augmentation(recipe, 0, at))
         batches = task.batches[plan]
         if content == "empty":
             batches = [Batch(images, rows[:0], rows[:0]) for images, rows, _ in batches]
@@ -84,7 +84,7 @@ def test_the_same_settings_give_the_same_run(shapes):
 def test_replayed_steps_are_the_plain_ones(shapes, targets):
     settings = TRICKS | {"targets": targets, "lr": 1e-5, "multi_scale": False, "min_visible": 0.7}
     steps = (0, 1, "empty", *range(9))
-    replayed = losses_with(shapes, settings, steps, ReplayedStepper)
+    replayed = losses_with(shapes, settings, steps, CudaGraphStepper)
     assert replayed == pytest.approx(losses_with(shapes, settings, steps), rel=5e-3)
 
 
@@ -107,7 +107,7 @@ def test_the_saved_model_is_the_best_one_validated(shapes, tmp_path):
 KILLED_AT = """
 import os, pickle, signal, sys
 from pathlib import Path
-from scnet.training.replay import ReplayedStepper
+from scnet.training.cuda_graph_step import CudaGraphStepper
 from scnet.training.run import train
 def observe(event):
     if event.step == int(sys.argv[2]):

@@ -8,7 +8,7 @@ from torchvision import ops
 
 from scnet.model.decode import cells
 from scnet.training.aligned_targets import aligned_targets
-from scnet.training.candidates import Objects, ignored_cells
+from scnet.training.candidates import BatchObjects, ignored_cells
 from scnet.training.paper_targets import paper_targets, radius
 
 
@@ -22,7 +22,7 @@ def random_objects(seed, count, side):
     sizes[0] = side  # the largest radius that there can be
     low = rng.random((count, 2)) * (side - sizes)
     rows = np.column_stack([low, low + sizes, rng.integers(2, size=(count, 2))])
-    return Objects.from_rows(torch.tensor(rows, dtype=torch.float32))
+    return BatchObjects.from_rows(torch.tensor(rows, dtype=torch.float32))
 
 
 def worst_iou(width, height, distance):
@@ -82,7 +82,7 @@ def test_aligned_targets_give_each_cell_one_object_and_each_object_its_best_iou(
 
 
 def test_an_object_between_cell_centres_still_gets_a_cell():
-    objects, grid = Objects.from_rows(torch.tensor([[13.0, 13, 16, 16, 0, 0]])), grid_for(64)
+    objects, grid = BatchObjects.from_rows(torch.tensor([[13.0, 13, 16, 16, 0, 0]])), grid_for(64)
     targets = aligned_targets(objects, torch.zeros(1, len(grid), 5), grid, 64, "free")
     assert [1, 1, 8] in grid[targets.cells[targets.weights > 0]].tolist()
 

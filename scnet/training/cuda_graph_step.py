@@ -14,10 +14,10 @@ from scnet.data.loader import Batch
 from scnet.model.network import Network
 from scnet.training.muon import refreshes
 from scnet.training.optimiser import Optimiser
+from scnet.training.process_group import ProcessGroup
 from scnet.training.recipe import Recipe
 from scnet.training.step import Stepper
 from scnet.training.tasks import Detection, Task
-from scnet.training.team import Team
 
 
 class Graphs:
@@ -61,22 +61,27 @@ class Graphs:
         return result
 
 
-class ReplayedStepper(Stepper):
+class CudaGraphStepper(Stepper):
     """Keeps every tensor of the step at a fixed address, and with one of a few shapes."""
 
     def __init__(
-        self, network: Network, optimiser: Optimiser, task: Task, recipe: Recipe, team: Team
+        self,
+        network: Network,
+        optimiser: Optimiser,
+        task: Task,
+        recipe: Recipe,
+        group: ProcessGroup,
     ) -> None:
-        super().__init__(network, optimiser, task, recipe, team)
-        self.graphs, self.rows = Graphs(team.device), 256
+        super().__init__(network, optimiser, task, recipe, group)
+        self.graphs, self.rows = Graphs(group.device), 256
         counts = [weight.numel() for weight in self.weights]
-        self.gradients = torch.zeros(sum(counts), device=team.device)
+        self.gradients = torch.zeros(sum(counts), device=group.device)
         for weight, part in zip(self.weights, self.gradients.split(counts), strict=True):
             weight.grad = part.as_strided(weight.shape, weight.stride())
 
     def _share(self, forward: nn.Module) -> nn.Module:
         """DDP's hooks do not run in a replay, so `_learn` averages the gradients itself."""
-        self.team.follow_leader(self.weights)
+        self.group.broadcast(self.weights)
         return forward
 
     def _learn(self, batches: Sequence[Batch], scale: float, step: int, lr: float) -> Tensor:
@@ -87,7 +92,7 @@ class ReplayedStepper(Stepper):
         loss = self.graphs.call(block, self._gradients, torch.tensor(scale), *tensors)
         assert loss is not None
         loss = loss.clone()
-        self.team.average(self.gradients)
+        self.group.average(self.gradients)
         update = partial(self.optimiser.step, step)
         self.graphs.call((step == 0, refreshes(step)), update, torch.tensor(lr))
         return loss

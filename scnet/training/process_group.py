@@ -16,12 +16,12 @@ def split_evenly(positions: range, parts: int) -> list[range]:
     return [positions[start:end] for start, end in pairwise(cuts)]
 
 
-class Team:
+class ProcessGroup:
     def __init__(self) -> None:
         joined = distributed.is_available() and distributed.is_initialized()
         self.rank = distributed.get_rank() if joined else 0
         self.size = distributed.get_world_size() if joined else 1
-        self.leads = self.rank == 0
+        self.is_main = self.rank == 0
         self.device = torch.device("cpu")
         if torch.cuda.is_available():
             self.device = torch.device("cuda", torch.cuda.current_device())
@@ -60,7 +60,7 @@ class Team:
         if self.size > 1:
             distributed.all_reduce(values.div_(self.size))
 
-    def follow_leader(self, tensors: Iterable[Tensor]) -> None:
+    def broadcast(self, tensors: Iterable[Tensor]) -> None:
         """Give `tensors` the first worker's values."""
         if self.size > 1:
             for tensor in tensors:
