@@ -25,12 +25,12 @@ import scnet
 from benchmarks import peer
 from benchmarks.harness import CORES, WORK, Figures, case, isolated
 from benchmarks.trained import coco_ap, dataset, trained
+from scnet.data.letterbox import fitted, input_size, resize, size_of
 from scnet.evaluation.evaluate import detect_split, evaluate
 from scnet.inference.agreement import generated_image
 from scnet.inference.detector import Detector
 from scnet.inference.export import Format, export, write_export
 from scnet.inference.latency import measure
-from scnet.inference.letterbox import fitted, input_size, resize, size_of
 from scnet.inference.nms import suppress
 from scnet.model.card import ModelCard, read_card, write_card
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from scnet.data.admix import Rectangle, pinwheel
 from scnet.data.images import Pixels
-from scnet.inference.letterbox import PAD
+from scnet.data.letterbox import PAD
 
 MIN_AREA = 8  # px², from the paper
 

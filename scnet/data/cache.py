@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from scnet.data.images import Pixels
+from scnet.data.letterbox import fitted, resize
 from scnet.data.shards import Split
-from scnet.inference.letterbox import fitted, resize
 
 CACHE_BYTES = 400 << 20
 

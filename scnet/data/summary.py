@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from scnet.data.draw import draw
 from scnet.data.images import Pixels
+from scnet.data.letterbox import fitted, resize
 from scnet.data.listing import DETECTION
 from scnet.data.names import TRAIN, fold
 from scnet.data.repairs import Repair, Repairs
 from scnet.data.shards import FORMAT, Dataset, Split
-from scnet.inference.draw import draw
-from scnet.inference.letterbox import fitted, resize
 from scnet.text import printable
 
 Summary = dict[str, Any]

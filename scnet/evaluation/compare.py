@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from scnet.data.draw import draw
+from scnet.data.letterbox import size_of
 from scnet.evaluation.sheet import Panel, arrange, to_panel
 from scnet.inference.detector import Detector
-from scnet.inference.draw import draw
-from scnet.inference.letterbox import size_of
 
 
 def comparison_sheet(

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 import torch
 
+from scnet.data.letterbox import fitted, letterbox, size_of
 from scnet.evaluation.sheet import arrange, to_panel
-from scnet.inference.letterbox import fitted, letterbox, size_of
 from scnet.model.network import SCNet
 
 OPACITY = 0.55

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from scnet.data.letterbox import fitted, resize, size_of
 from scnet.errors import UserError
 from scnet.files import staged_file
-from scnet.inference.letterbox import fitted, resize, size_of
 from scnet.text import printable
 
 PANEL = 480  # the longest side of each picture, in pixels

@@ -6,8 +6,8 @@ from dataclasses import astuple, dataclass
 import cv2
 import numpy as np
 
+from scnet.data.letterbox import Size
 from scnet.errors import UserError
-from scnet.inference.letterbox import Size
 from scnet.inference.runtime import Runtime
 
 _CELLS = 200  # of each image: those that either side scores highest

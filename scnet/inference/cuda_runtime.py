@@ -12,8 +12,8 @@ from torch import Tensor
 from torch.nn import functional
 from torchvision.ops import batched_nms
 
+from scnet.data.letterbox import PAD, Size, fitted, padded, resize_plan, size_of
 from scnet.inference.graph import Proposer
-from scnet.inference.letterbox import PAD, Size, fitted, padded, resize_plan, size_of
 from scnet.inference.nms import MAX_CANDIDATES, MAX_DETECTIONS
 from scnet.inference.runtime import Detections, Runtime
 from scnet.model.card import ModelCard

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from scnet.data.images import Decoded, decode, decode_with_size
+from scnet.data.letterbox import Size, input_size, restore, size_of
 from scnet.errors import UserError
-from scnet.inference.letterbox import Size, input_size, restore, size_of
 from scnet.inference.runtime import Detections, Runtime
 from scnet.model.card import ModelCard, read_card
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from scnet.data.letterbox import Size
 from scnet.errors import UserError
 from scnet.files import check_replaceable, staged_file
-from scnet.inference.letterbox import Size
 from scnet.inference.sources import DRAWINGS_MARKER, folder_of
 
 

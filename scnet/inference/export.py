@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import onnx
 
+from scnet.data.letterbox import fitted, letterbox, resize, size_of
 from scnet.errors import UserError
 from scnet.files import staged_folder
 from scnet.inference import agreement
 from scnet.inference.detector import load
-from scnet.inference.letterbox import fitted, letterbox, resize, size_of
 from scnet.inference.onnx_graph import add_selection, trace
 from scnet.inference.torch_runtime import TorchRuntime
 from scnet.model.card import (

@@ -13,11 +13,11 @@ from typing import NamedTuple, TypeVar
 import cv2
 import numpy as np
 
+from scnet.data.draw import draw
+from scnet.data.letterbox import size_of
 from scnet.errors import UserError
 from scnet.inference.detector import Detector, as_array, enlarged
-from scnet.inference.draw import draw
 from scnet.inference.drawings import Drawings
-from scnet.inference.letterbox import size_of
 from scnet.inference.runtime import Detections, thread_limit
 from scnet.inference.sources import is_video
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from scnet.inference.letterbox import input_size, letterbox
+from scnet.data.letterbox import input_size, letterbox
 from scnet.inference.nms import MAX_CANDIDATES, suppress
 from scnet.model.card import ModelCard
 

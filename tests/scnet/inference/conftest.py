@@ -6,9 +6,9 @@ import torch
 
 import scnet
 from scnet.data.demo import write_demo
+from scnet.data.letterbox import resize
 from scnet.data.prepare import prepare
 from scnet.inference.export import export
-from scnet.inference.letterbox import resize
 from scnet.model.card import ModelCard
 from scnet.model.spec import named
 from scnet.model.weights import save_model

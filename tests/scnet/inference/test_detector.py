@@ -8,10 +8,10 @@ from PIL import Image
 from torchvision.ops import batched_nms
 
 import scnet
+from scnet.data.draw import draw
+from scnet.data.letterbox import letterbox
 from scnet.inference.cuda_runtime import CudaRuntime
 from scnet.inference.detector import Detector
-from scnet.inference.draw import draw
-from scnet.inference.letterbox import letterbox
 from scnet.model.weights import load_network
 
 

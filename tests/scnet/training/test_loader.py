@@ -3,8 +3,8 @@ import torch
 
 from scnet.data.augment import Augmentation
 from scnet.data.cache import ImageCache
+from scnet.data.letterbox import letterbox
 from scnet.data.loader import BatchPlan, DetectionBatches, load_batches
-from scnet.inference.letterbox import letterbox
 
 HOW = Augmentation(flip=True, scale=0.5, crop=True, hue=0.1, admix=0.7, min_visible=0.3)
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from scnet.inference.letterbox import PAD, letterbox, resize, restore
+from scnet.data.letterbox import PAD, letterbox, resize, restore
 
 
 @pytest.mark.parametrize(
