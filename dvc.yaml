@@ -10,8 +10,8 @@ stages:
     deps:
       - ${data.source}
       - ${code}/scnet/data
-      - ${code}/pipeline/ray_data.py
-      - ${code}/pipeline/sources.py
+      - ${code}/pipeline/cluster/ray_data.py
+      - ${code}/pipeline/config/sources.py
       - ${code}/pipeline/stages/prepare.py
     outs: [outputs/dataset]
 
@@ -21,8 +21,8 @@ stages:
     deps:
       - ${pretrain.source}
       - ${code}/scnet/data
-      - ${code}/pipeline/ray_data.py
-      - ${code}/pipeline/sources.py
+      - ${code}/pipeline/cluster/ray_data.py
+      - ${code}/pipeline/config/sources.py
       - ${code}/pipeline/stages/prepare_pretrain.py
     outs: [outputs/pretrain-dataset]
 
@@ -36,7 +36,7 @@ stages:
       - ${code}/scnet/model
       - ${code}/scnet/training
       - ${code}/scnet/inference/letterbox.py
-      - ${code}/pipeline/job.py
+      - ${code}/pipeline/training/job.py
       - ${code}/pipeline/stages/pretrain.py
     outs: [outputs/backbone]
 
@@ -55,7 +55,7 @@ stages:
       - ${code}/scnet/inference/nms.py
       - ${code}/scnet/evaluation/coco.py
       - ${code}/scnet/evaluation/evaluate.py
-      - ${code}/pipeline/job.py
+      - ${code}/pipeline/training/job.py
       - ${code}/pipeline/stages/train.py
     outs: [outputs/trained]
 
@@ -72,10 +72,11 @@ stages:
       - ${code}/scnet/training
       - ${code}/scnet/inference
       - ${code}/pipeline/frontier.py
-      - ${code}/pipeline/job.py
-      - ${code}/pipeline/plan.py
-      - ${code}/pipeline/timing.py
+      - ${code}/pipeline/training/job.py
+      - ${code}/pipeline/project/plan.py
+      - ${code}/pipeline/latency/timing.py
       - ${code}/pipeline/search
+      - ${code}/pipeline/tables
       - ${code}/pipeline/stages/search.py
     outs: [outputs/search]
 
@@ -86,9 +87,9 @@ stages:
       - outputs/dataset
       - outputs/trained
       - outputs/search
-      - ${code}/pipeline/job.py
-      - ${code}/pipeline/plan.py
-      - ${code}/pipeline/ray_train.py
+      - ${code}/pipeline/training/job.py
+      - ${code}/pipeline/project/plan.py
+      - ${code}/pipeline/training/ray_train.py
       - ${code}/pipeline/search/selection.py
       - ${code}/pipeline/stages/finalists.py
     outs: [outputs/finalists]
@@ -103,13 +104,13 @@ stages:
       - ${code}/scnet/inference
       - ${code}/scnet/evaluation
       - ${code}/pipeline/frontier.py
-      - ${code}/pipeline/candidates.py
-      - ${code}/pipeline/publish.py
-      - ${code}/pipeline/registry.py
-      - ${code}/pipeline/release_record.py
-      - ${code}/pipeline/serving.py
-      - ${code}/pipeline/timing.py
-      - ${code}/pipeline/versions.py
+      - ${code}/pipeline/release/candidates.py
+      - ${code}/pipeline/release/publish.py
+      - ${code}/pipeline/release/registry.py
+      - ${code}/pipeline/release/record.py
+      - ${code}/pipeline/release/serving.py
+      - ${code}/pipeline/latency/timing.py
+      - ${code}/pipeline/release/versions.py
       - ${code}/pipeline/stages/release.py
     outs:
       - outputs/released
@@ -126,7 +127,7 @@ stages:
       - outputs/released
       - ${code}/scnet/evaluation
       - ${code}/pipeline/frontier.py
-      - ${code}/pipeline/release_record.py
+      - ${code}/pipeline/release/record.py
       - ${code}/pipeline/report
       - ${code}/pipeline/stages/report.py
     outs:

@@ -22,8 +22,8 @@ import torch
 import typer
 
 from benchmarks.harness import Figures
-from pipeline.layers import Layers
-from pipeline.presets import assignments
+from scnet.config.presets import assignments
+from scnet.config.run_config import RunConfig
 from scnet.data.cache import ImageCache
 from scnet.data.demo import write_demo
 from scnet.data.loader import Batch, Batches, load_batches
@@ -106,7 +106,7 @@ def main(
     if not torch.cuda.is_available():
         raise UserError("PyTorch finds no GPU.")
     fixed = {"size": 608, "multi_scale": False, "window": 1, "epochs": 1e4, "validations": 1}
-    layers = Layers.of(model, recipe).then(fixed | {"checkpoint_seconds": 1e9}, "")
+    layers = RunConfig.of(model, recipe).then(fixed | {"checkpoint_seconds": 1e9}, "")
     layers = layers.then(assignments(changes or ()), "--set")
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)

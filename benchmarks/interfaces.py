@@ -25,7 +25,7 @@ from benchmarks import inference, peer
 from benchmarks.harness import WORK, Figures, case, isolated, source
 from benchmarks.search import project_of
 from benchmarks.trained import dataset, trained
-from pipeline.installed import use_own_commands
+from pipeline.project.installed import use_own_commands
 
 DATA, SIZE = "bccd", 256
 CHAMPION = "models:/scnet@champion"

@@ -10,7 +10,7 @@ import typer
 import scnet
 from benchmarks.harness import WORK, Figures, case
 from benchmarks.trained import dataset
-from pipeline.presets import assignments, load_preset
+from scnet.config.presets import assignments, load_preset
 from scnet.data.prepare import prepare
 from scnet.data.shards import Dataset
 from scnet.evaluation.evaluate import evaluate

@@ -13,9 +13,9 @@ import psutil
 from benchmarks.harness import Figures, case, isolated, source
 from benchmarks.starts import run_of
 from pipeline import logs
-from pipeline.job import Job
-from pipeline.params import Cluster
-from pipeline.store import Storage
+from pipeline.cluster.storage import Storage
+from pipeline.config.params import Cluster
+from pipeline.training.job import TrainingJob
 from scnet.training.run import Event, train
 
 TURNS = 2
@@ -32,12 +32,12 @@ def _plain() -> Figures:
 
 
 def _on_ray() -> Figures:
-    from pipeline.ray_train import train_on_ray
+    from pipeline.training.ray_train import train_on_ray
 
     logs.log_to(logs.user_log())
     with tempfile.TemporaryDirectory() as scratch:
         started = time.monotonic()
-        job = Job.of(run_of("bccd", RUN), "job", Storage.at(Path(scratch)))
+        job = TrainingJob.of(run_of("bccd", RUN), "job", Storage.at(Path(scratch)))
         train_on_ray([job], Cluster(1))
         metrics = job.metrics()
         return _rate(metrics) | {"around": time.monotonic() - started - metrics["seconds"]}

@@ -14,15 +14,15 @@ from unittest.mock import patch
 import scnet
 from benchmarks.harness import CORES, WORK, Figures, case
 from benchmarks.trained import coco_ap
-from pipeline.cluster import trial_share
-from pipeline.search.space import Space
+from pipeline.cluster.resources import trial_resources
+from pipeline.config.search_space import Space
 from scnet.data.shards import Dataset
 from scnet.errors import UserError
 from scnet.evaluation.evaluate import detect_split
 from scnet.inference.export import export
 from scnet.training.run import Run, train
 
-SHARE = trial_share([{"CPU": CORES}])
+SHARE = trial_resources([{"CPU": CORES}])
 
 
 def random_settings(space: Space) -> Iterator[dict[str, Any]]:

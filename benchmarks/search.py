@@ -21,16 +21,16 @@ from scipy.stats import spearmanr
 
 from benchmarks.harness import CORES, WORK, Figures, case, source
 from benchmarks.rivals import SHARE, random_settings, side_by_side
+from pipeline.config.params import Timing
+from pipeline.config.search_space import Space, read_space
 from pipeline.frontier import hypervolume, pareto
-from pipeline.installed import use_own_commands
-from pipeline.layers import Layers
-from pipeline.params import Timing
-from pipeline.plan import make_plan
-from pipeline.presets import load_preset
-from pipeline.project import Project
-from pipeline.search.space import Space, read_space
-from pipeline.search.stopwatch import Stopwatch
-from pipeline.timing import time_models
+from pipeline.latency.candidate_timer import CandidateTimer
+from pipeline.latency.timing import time_models
+from pipeline.project.folder import Project
+from pipeline.project.installed import use_own_commands
+from pipeline.project.plan import make_plan
+from scnet.config.presets import load_preset
+from scnet.config.run_config import RunConfig
 from scnet.data.shards import Dataset
 from scnet.files import read_json
 from scnet.model.spec import MODELS
@@ -82,7 +82,9 @@ def _from_scratch(project: Project, settings: Sequence[Figures], minutes: float)
     return _train(project, [base.then(own, "") for own in settings])
 
 
-def _train(project: Project, layers: Sequence[Layers], start: Path | None = None) -> list[Figures]:
+def _train(
+    project: Project, layers: Sequence[RunConfig], start: Path | None = None
+) -> list[Figures]:
     runs = [Run(project.dataset, own.spec, own.recipe, start) for own in layers]
     return side_by_side(f"search-{project.root.name}-rival", runs)
 
@@ -91,7 +93,7 @@ def _latency_of(project: Project) -> Callable[[Figures], float]:
     """Times the base detector with some settings changed, as a multiple of its own latency."""
     base, params = make_plan(project).train, project.params
     classes = len(Dataset(project.dataset).classes)
-    stopwatch = Stopwatch(base, classes, params.release, params.timing)
+    stopwatch = CandidateTimer(base, classes, params.release, params.timing)
     own = stopwatch.time(base).median_ms
     return lambda settings: stopwatch.time(base.then(settings, "")).median_ms / own
 

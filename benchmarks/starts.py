@@ -9,7 +9,7 @@ import typer
 
 from benchmarks.harness import WORK, Figures, case, isolated
 from benchmarks.trained import dataset, scored
-from pipeline.layers import Layers
+from scnet.config.run_config import RunConfig
 from scnet.training.run import Run, train
 
 TIMM = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
@@ -19,7 +19,7 @@ LONG = {"size": 640, "minutes": 60, "model.backbone": TIMM}
 
 
 def run_of(data: str, settings: Figures, start: Path | None = None) -> Run:
-    layers = Layers("sc-nano").then(settings, "")
+    layers = RunConfig("sc-nano").then(settings, "")
     return Run(dataset(data).path, layers.spec, layers.recipe, start)
 
 

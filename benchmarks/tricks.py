@@ -14,7 +14,7 @@ import typer
 
 from benchmarks.harness import Figures, case
 from benchmarks.trained import dataset
-from pipeline.presets import load_preset
+from scnet.config.presets import load_preset
 from scnet.data.cache import ImageCache
 from scnet.data.loader import Batch, BatchPlan
 from scnet.data.shards import Dataset

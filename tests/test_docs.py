@@ -9,8 +9,8 @@ import ray
 from typer.main import get_command
 
 from pipeline.cli import app
-from pipeline.params import Params
-from pipeline.presets import dotted, read_yaml
+from pipeline.config.params import Params
+from scnet.config.presets import dotted, read_yaml
 from scnet.model.spec import ModelSpec
 from scnet.training.recipe import Recipe
 

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from statistics import geometric_mean, mean
 from typing import Any
 
-from pipeline.layers import shapes_network
+from scnet.config.run_config import shapes_network
 
-Trial = Mapping[str, Any]  # a line of trials.json
+TrialRow = Mapping[str, Any]  # a line of trials.json
 Values = dict[str, str]  # each setting of a trial, as text
 UNCHANGED = "as in the base run"
 
@@ -39,7 +39,7 @@ def spell(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 
-def effects(trials: Sequence[Trial]) -> list[Effect]:
+def effects(trials: Sequence[TrialRow]) -> list[Effect]:
     """The effect of every value that was tried, the greatest gain in AP first."""
     rows = list(zip(_values(trials), trials, strict=True))
     scored = [(values, t["ap"]) for values, t in rows if t["status"] == "complete"]
@@ -63,7 +63,7 @@ def effects(trials: Sequence[Trial]) -> list[Effect]:
     return sorted(found, key=lambda e: (e.ap is None, -(e.ap or 0), e.other_changes, e.key))
 
 
-def _values(trials: Sequence[Trial]) -> list[Values]:
+def _values(trials: Sequence[TrialRow]) -> list[Values]:
     """A table's rows have no searched values, so their changes from the base run stand in."""
     stated = [trial.get("values") or trial["settings"] for trial in trials]
     for place, trial in enumerate(trials):  # another named model changes more than is searched

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from pipeline.frontier import fits
-from pipeline.release_record import Record, featured
+from pipeline.release.record import ReleaseRecord, featured
 from pipeline.report.analysis import THRESHOLDS, Analysis
-from pipeline.report.choices import Trial
+from pipeline.report.choices import TrialRow
 from scnet.evaluation.text import HEADINGS
 
 
-def metrics(record: Record) -> dict[str, Any]:
+def metrics(record: ReleaseRecord) -> dict[str, Any]:
     """The featured point's figures, and the two ends of the frontier."""
     frontier = record["frontier"]
     point = featured(record)
@@ -26,7 +26,7 @@ def metrics(record: Record) -> dict[str, Any]:
 
 
 def plots(
-    record: Record, trials: Sequence[Trial], analysis: Analysis, classes: Sequence[str]
+    record: ReleaseRecord, trials: Sequence[TrialRow], analysis: Analysis, classes: Sequence[str]
 ) -> dict[str, list[dict[str, Any]]]:
     """The rows of each plot, by the name of its file."""
     complete = [trial for trial in trials if trial["status"] == "complete"]
@@ -47,7 +47,7 @@ def plots(
     }
 
 
-def _points(points: Sequence[Trial]) -> list[dict[str, Any]]:
+def _points(points: Sequence[TrialRow]) -> list[dict[str, Any]]:
     return [{key: point[key] for key in ("name", "latency_ms", "ap")} for point in points]
 
 

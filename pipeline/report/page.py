@@ -7,19 +7,19 @@ import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from pipeline.frontier import fits
-from pipeline.release_record import Point, Record, featured
+from pipeline.release.record import Point, ReleaseRecord, featured
 from pipeline.report.analysis import THRESHOLDS, Analysis
 from pipeline.report.axes import Axes, ticks
-from pipeline.report.choices import Trial, effects, spell
+from pipeline.report.choices import TrialRow, effects, spell
 from scnet.data.shards import Dataset
 from scnet.evaluation.text import fraction
 from scnet.model.card import ModelCard
 
 
 def render(
-    record: Record,
+    record: ReleaseRecord,
     cards: Mapping[str, ModelCard],
-    trials: Sequence[Trial],
+    trials: Sequence[TrialRow],
     dataset: Dataset,
     analysis: Analysis,
 ) -> str:
@@ -64,7 +64,7 @@ def _role(point: Point, budget_ms: float | None) -> str:
     return "Best of this run" if fits(point["latency_ms"], budget_ms) else "Nearest to the budget"
 
 
-def _frontier_axes(record: Record, trials: Sequence[Trial]) -> Axes:
+def _frontier_axes(record: ReleaseRecord, trials: Sequence[TrialRow]) -> Axes:
     points = [*record["frontier"], *record["dominated"], *trials]
     latencies = [point["latency_ms"] for point in points]
     budget = record["budget_ms"]

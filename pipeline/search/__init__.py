@@ -1,1 +1,1 @@
-"""The search for networks and tricks, and the tables of the paper, on Ray Tune."""
+"""The search for networks and tricks, on Ray Tune."""

@@ -1,18 +1,15 @@
-"""The two kinds of study: a search within a budget, and a table's fixed list of runs."""
+"""Runs a search until its budget of trials or minutes is spent."""
 
-import json
 from pathlib import Path
 
-from pipeline.job import Job
-from pipeline.params import Params
+from pipeline.config.params import Params
+from pipeline.config.search_space import Space
 from pipeline.search.sampler import propose
 from pipeline.search.selection import halfway_floor
-from pipeline.search.space import Space
-from pipeline.search.study import Setting, Study
-from pipeline.search.table import Table
-from pipeline.search.table_text import render, summarise
+from pipeline.search.study import Study, StudyContext
 from pipeline.search.trials import Trial
 from pipeline.search.tuner import run_rounds
+from pipeline.training.job import TrainingJob
 from scnet.errors import UserError
 from scnet.files import digest
 from scnet.model.card import WEIGHTS
@@ -23,15 +20,15 @@ from scnet.progress import progress, say
 REFUSALS_PER_TRIAL = 3
 
 
-def run_search(space: Space, setting: Setting, base: Path, params: Params, out: Path) -> None:
+def run_search(space: Space, context: StudyContext, base: Path, params: Params, out: Path) -> None:
     """Try changes to the trained model `base`, whose weights each trial inherits."""
     limit = params.latency_budget_ms
     weights = digest((base / WEIGHTS).read_bytes())
-    identity = (space.choices, space.guesses, space.changes, space.rate, weights)
+    identity = (space.choices, space.initial_points, space.changes, space.rate, weights)
     title = f"search {params.search.preset}"
-    study = Study(setting, title, identity, space.base, latency_budget_ms=limit)
+    study = Study(context, title, identity, space.base, latency_budget_ms=limit)
 
-    def next_round(slots: int) -> list[tuple[Trial, Job]]:
+    def next_round(slots: int) -> list[tuple[Trial, TrainingJob]]:
         """Trials that an interruption left waiting come first."""
         while (count := len(_waiting(study))) < slots and _spent(study, params, count) < 1:
             if (settings := propose(space, study.trials, limit)) is None:
@@ -40,7 +37,7 @@ def run_search(space: Space, setting: Setting, base: Path, params: Params, out: 
             study.admit(trial, space.trial(settings), limit)
         return [(trial, job_of(trial)) for trial in _waiting(study)]
 
-    def job_of(trial: Trial) -> Job:
+    def job_of(trial: Trial) -> TrainingJob:
         floor = halfway_floor(study.trials, trial.point[0])
         return study.job(trial, space.trial(trial.settings), base, floor)
 
@@ -96,40 +93,3 @@ def _check_results(study: Study, params: Params) -> None:
         raise UserError(f"Every trial failed. The first: {error}")
     elif params.search.trials and len(refused) >= REFUSALS_PER_TRIAL * params.search.trials:
         say(f"The search ends early: {len(refused)} candidates were over the latency budget.")
-
-
-def run_table(table: Table, setting: Setting, out: Path) -> None:
-    """Train every row from scratch, once a seed, and print the table."""
-    rows = [(row.name, row.layers.values()) for row in table.rows]
-    study = Study(setting, table.title, rows, table.base)
-    wanted = {name for name, _, _ in table.runs()}
-    study.trials = [trial for trial in study.trials if trial.status == "complete"]
-
-    def missing() -> list[str]:
-        return sorted(wanted - {trial.name for trial in study.trials if trial.status != "waiting"})
-
-    def next_round(slots: int) -> list[tuple[Trial, Job]]:
-        jobs: list[tuple[Trial, Job]] = []
-        for name, row, layers in table.runs():
-            if name in missing() and len(jobs) < slots:
-                trial = Trial(name, row.settings | {"seed": layers.recipe.seed})
-                study.admit(trial, layers)
-                if trial.status == "waiting":
-                    jobs.append((trial, study.job(trial, layers, start=None)))
-                    jobs[-1][1].reopen()
-        return jobs
-
-    if missing():
-        with progress(table.title, len(wanted)) as bar:
-            run_rounds(study, next_round, lambda n: bar.update(len(wanted) - len(missing()) + n))
-    if failed := [trial for trial in study.trials if trial.status == "failed"]:
-        study.abandon()
-        raise UserError(
-            f"{failed[0].name} failed: {failed[0].error}. The finished runs are kept for a rerun."
-        )
-    summary = summarise(table, study.trials)
-    text = render(summary)
-    study.publish(
-        out, {"table.md": text, "table.json": json.dumps(summary, indent=2) + "\n"}, study.trials
-    )
-    print(text)

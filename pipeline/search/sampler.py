@@ -12,9 +12,9 @@ from typing import Any
 import optuna
 from optuna.distributions import CategoricalDistribution
 
-from pipeline.search.crossing import promising_crosses
+from pipeline.config.search_space import Space
+from pipeline.search.crossover import promising_crossovers
 from pipeline.search.selection import frontier
-from pipeline.search.space import Space
 from pipeline.search.trials import Trial
 from scnet.errors import UserError
 
@@ -26,10 +26,10 @@ def propose(
     space: Space, trials: Sequence[Trial], budget_ms: float | None = None
 ) -> dict[str, Any] | None:
     """The settings of a run that is not among `trials`, or None if none can be found."""
-    tried = [space.layers(trial.settings).values() for trial in trials]
+    tried = [space.config(trial.settings).values() for trial in trials]
     for settings in _candidates(space, trials, budget_ms):
         try:
-            if space.layers(settings).values() not in tried:
+            if space.config(settings).values() not in tried:
                 return settings
         except UserError:  # choices that are each valid, but not together
             continue
@@ -39,12 +39,12 @@ def propose(
 def _candidates(
     space: Space, trials: Sequence[Trial], budget_ms: float | None
 ) -> Iterator[dict[str, Any]]:
-    yield from space.guesses
+    yield from space.initial_points
     seed = (space.base.recipe.seed + len(trials)) % 2**32
     rng = random.Random(seed)
     parents = _parents(trials)
     if len(trials) % 2:
-        crosses = promising_crosses(trials, parents, budget_ms, rng)
+        crosses = promising_crossovers(trials, parents, budget_ms, rng)
         yield from (_changes_only(space, cross) for cross in crosses)
     distributions: dict[str, Any] = {
         key: CategoricalDistribution([json.dumps(choice) for choice in choices])
@@ -71,7 +71,7 @@ def _parents(trials: Sequence[Trial]) -> list[dict[str, Any]]:
 
 def _changes_only(space: Space, settings: dict[str, Any]) -> dict[str, Any]:
     model = {key: value for key, value in settings.items() if key == "model"}
-    base = space.layers(model)
+    base = space.config(model)
     one_batch = settings.get("mini_batches", base.recipe.mini_batches) == 1
     free = "mini_batches" in space.choices
     if settings.get("model.norm") == "cmbn" != base.spec.norm and one_batch and free:

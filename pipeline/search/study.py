@@ -9,16 +9,16 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from pipeline.installed import training_code
-from pipeline.job import Job
-from pipeline.layers import Layers, listed
-from pipeline.outages import attempt
-from pipeline.params import Cluster, Release, Timing
-from pipeline.search.mirror import Mirror
-from pipeline.search.stopwatch import Stopwatch
+from pipeline.cluster.storage import Storage, StoragePath
+from pipeline.config.params import Cluster, Release, Timing
+from pipeline.dependencies import training_code
+from pipeline.latency.candidate_timer import CandidateTimer
+from pipeline.search.mlflow_runs import StudyRuns
 from pipeline.search.trials import Trial, write_trials
-from pipeline.store import Storage, Store
-from pipeline.tracking import Tracker
+from pipeline.tracking.outages import attempt
+from pipeline.tracking.tracker import Tracker
+from pipeline.training.job import TrainingJob
+from scnet.config.run_config import RunConfig, listed
 from scnet.data.shards import Dataset
 from scnet.files import check_format, digest, staged_folder, write_json
 from scnet.inference.latency import Latency
@@ -30,7 +30,7 @@ FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
-class Setting:
+class StudyContext:
     """Where a study takes place."""
 
     root: Path  # holds MLflow's file
@@ -46,29 +46,29 @@ class Study:
     """Opens the earlier study of the same `identity`, data, timing and code, if there is one."""
 
     def __init__(
-        self, setting: Setting, title: str, identity: object, base: Layers, **params: Any
+        self, context: StudyContext, title: str, identity: object, base: RunConfig, **params: Any
     ) -> None:
-        self.setting, self._dataset = setting, Dataset(setting.dataset)
-        timed = asdict(setting.release), asdict(setting.timing)
+        self.context, self._dataset = context, Dataset(context.dataset)
+        timed = asdict(context.release), asdict(context.timing)
         params = base.values() | params
         key = digest(identity, params, self._dataset.fingerprint, timed, training_code())
         self._name = f"studies/{key}"
-        self._file = setting.storage.state / self._name / "study.json"
+        self._file = context.storage.state / self._name / "study.json"
         self.trials: list[Trial] = []
         self._identity, self._began = uuid.uuid4().hex, time.monotonic()
         self._quiet = threading.Lock()  # held to time a candidate, and to talk to MLflow
         classes = len(self._dataset.classes)
-        self._stopwatch = Stopwatch(base, classes, setting.release, setting.timing)
+        self._timer = CandidateTimer(base, classes, context.release, context.timing)
         if earlier := self._file.read_json():
             check_format(earlier.get("format_version"), FORMAT_VERSION, Path(self._file.url))
             self.trials = [parse(Trial, values, self._file.url) for values in earlier["trials"]]
             self._identity, self._began = earlier["identity"], self._began - earlier["seconds"]
             if latency := earlier["base_latency"]:
-                self._stopwatch.base_latency = Latency(**latency)
+                self._timer.base_latency = Latency(**latency)
             say(f"Continuing a study of {len(self.trials)} trials")
-        tracker = Tracker(setting.root, setting.experiment, self._dataset.fingerprint)
-        params = {**params, "runtime": setting.release.format}
-        self.mirror = Mirror(tracker, title, self._identity, params)
+        tracker = Tracker(context.root, context.experiment, self._dataset.fingerprint)
+        params = {**params, "runtime": context.release.format}
+        self.mirror = StudyRuns(tracker, title, self._identity, params)
         self.save()
 
     @property
@@ -76,11 +76,11 @@ class Study:
         """The time spent on the study, in this run and earlier ones."""
         return (time.monotonic() - self._began) / 60
 
-    def admit(self, trial: Trial, layers: Layers, budget_ms: float | None = None) -> None:
+    def admit(self, trial: Trial, config: RunConfig, budget_ms: float | None = None) -> None:
         """Record and time a candidate. It is left waiting only if it should be trained."""
-        trial.params = {key: listed(value) for key, value in layers.values().items()}
+        trial.params = {key: listed(value) for key, value in config.values().items()}
         try:
-            self._time(trial, layers)
+            self._time(trial, config)
         except RuntimeError as error:  # a network that the runtime cannot take is one failed trial
             logging.getLogger("optuna").exception("Timing %s failed", trial.name)
             trial.status, trial.error = "failed", f"{type(error).__name__}: {error}"
@@ -91,22 +91,24 @@ class Study:
         if trial.status != "waiting":
             say(_describe(trial))
 
-    def _time(self, trial: Trial, layers: Layers) -> None:
+    def _time(self, trial: Trial, config: RunConfig) -> None:
         """Trials that deploy as one network share a timing, so noise cannot set them apart."""
-        trial.network = layers.network()
+        trial.network = config.network()
         for other in self.trials:
             if other.network == trial.network and other.latency_ms:
                 trial.latency_ms, trial.runtime = other.latency_ms, other.runtime
                 trial.hardware = other.hardware
                 return
         with self._quiet:
-            latency = self._stopwatch.time(layers)
+            latency = self._timer.time(config)
         trial.latency_ms, trial.runtime = latency.median_ms, latency.runtime
         trial.hardware = latency.hardware
 
-    def job(self, trial: Trial, layers: Layers, start: Path | None, floor: float = 0.0) -> Job:
-        run = Run(self.setting.dataset, layers.spec, layers.recipe, start)
-        return Job.of(run, f"{self._name}/{trial.name}", self.setting.storage, floor)
+    def job(
+        self, trial: Trial, config: RunConfig, start: Path | None, floor: float = 0.0
+    ) -> TrainingJob:
+        run = Run(self.context.dataset, config.spec, config.recipe, start)
+        return TrainingJob.of(run, f"{self._name}/{trial.name}", self.context.storage, floor)
 
     def finish(self, trial: Trial, outcome: Mapping[str, Any]) -> None:
         """Record how a trial ended. `outcome` holds fields of `Trial`."""
@@ -115,7 +117,7 @@ class Study:
         say(_describe(trial))
 
     def save(self) -> None:
-        latency = self._stopwatch.base_latency
+        latency = self._timer.base_latency
         state = {
             "identity": self._identity,
             "base_latency": latency and asdict(latency),
@@ -133,12 +135,12 @@ class Study:
         attempt(lambda: self.mirror.close("FAILED"))
 
     def forget(self) -> None:
-        (self.setting.storage.state / self._name).remove()
+        (self.context.storage.state / self._name).remove()
 
     def publish(self, out: Path, files: Mapping[str, str], trials: Sequence[Trial]) -> None:
         """Write `trials`, the complete ones' models and `files` to `out`, and close the run."""
-        insist = self.mirror.tracker.insist
-        run_id = insist(lambda: self.mirror.update(self.trials, self._home))
+        retry = self.mirror.tracker.retry
+        run_id = retry(lambda: self.mirror.update(self.trials, self._home))
         self.save()
         with staged_folder(out, "study.json") as folder:
             write_trials(folder, [trial for trial in trials if trial.status != "waiting"])
@@ -149,15 +151,15 @@ class Study:
                     (self._home(trial) / "model").fetch(folder / "models" / trial.name)
             for name, text in files.items():
                 (folder / name).write_text(text, "utf-8")
-        insist(lambda: self.mirror.close("FINISHED", [out / n for n in ("trials.json", *files)]))
+        retry(lambda: self.mirror.close("FINISHED", [out / n for n in ("trials.json", *files)]))
 
-    def _home(self, trial: Trial) -> Store:
-        return self.setting.storage.state / self._name / trial.name
+    def _home(self, trial: Trial) -> StoragePath:
+        return self.context.storage.state / self._name / trial.name
 
     def _summary(self) -> dict[str, Any]:
         return {
             "format_version": FORMAT_VERSION,
-            "runtime": self.setting.release.format,
+            "runtime": self.context.release.format,
             "hardware": next((trial.hardware for trial in self.trials if trial.hardware), None),
             "seconds": round(self.minutes * 60, 1),
         }

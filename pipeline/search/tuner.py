@@ -15,30 +15,37 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from pipeline.cluster import Share, connected, is_private, nodes, trial_share
-from pipeline.job import Job, failure_noted, work
-from pipeline.polling import polling
-from pipeline.ray_train import fit
+from pipeline.cluster.connection import connected, is_private
+from pipeline.cluster.resources import WorkerResources, nodes, trial_resources
 from pipeline.search.study import Study
 from pipeline.search.trials import Trial
+from pipeline.training.job import TrainingJob, failure_noted, work
+from pipeline.training.polling import polling
+from pipeline.training.ray_train import fit
 
 # Given how many trials run at once, the next ones to train. None are left when it gives none.
-NextRound = Callable[[int], list[tuple[Trial, Job]]]
+NextRound = Callable[[int], list[tuple[Trial, TrainingJob]]]
 
 
 def run_rounds(study: Study, next_round: NextRound, show: Callable[[float], None]) -> None:
     """`show` is told how much of the running trials' work is done, in trials."""
-    cluster = study.setting.cluster
+    cluster = study.context.cluster
 
     def slots() -> int:
-        return max(trial_share(nodes(), 1).count // cluster.trial_workers, 1)  # nodes come and go
+        return max(
+            trial_resources(nodes(), 1).count // cluster.trial_workers, 1
+        )  # nodes come and go
 
     with connected(), tempfile.TemporaryDirectory() as scratch:
-        share = replace(trial_share(nodes(), cluster.trial_workers), count=cluster.trial_workers)
+        workers = replace(
+            trial_resources(nodes(), cluster.trial_workers), count=cluster.trial_workers
+        )
         rounds = _Rounds(study, lambda: next_round(slots()))
         # A trial of several workers only starts them, and they reserve their own resources.
-        resources = {"cpu": share.cpus, "gpu": share.gpus} if share.count == 1 else {"memory": 1.0}
-        trainable = partial(_run, share=share, restarts=cluster.restarts, private=is_private())
+        resources = (
+            {"cpu": workers.cpus, "gpu": workers.gpus} if workers.count == 1 else {"memory": 1.0}
+        )
+        trainable = partial(_run, workers=workers, restarts=cluster.restarts, private=is_private())
         tuner = tune.Tuner(
             tune.with_resources(trainable, resources),
             tune_config=tune.TuneConfig(
@@ -64,16 +71,16 @@ def run_rounds(study: Study, next_round: NextRound, show: Callable[[float], None
             tuner.fit()
 
 
-def _run(config: dict[str, Any], share: Share, restarts: int, private: bool) -> None:
-    run_trial(config["job"], share, restarts, private=private)
+def _run(config: dict[str, Any], workers: WorkerResources, restarts: int, private: bool) -> None:
+    run_trial(config["job"], workers, restarts, private=private)
 
 
-def run_trial(job: Job, share: Share, restarts: int, *, private: bool) -> None:
+def run_trial(job: TrainingJob, workers: WorkerResources, restarts: int, *, private: bool) -> None:
     with failure_noted(job):
-        if share.count == 1:
+        if workers.count == 1:
             work(job)
         else:
-            fit([job], share, restarts, private=private)
+            fit([job], workers, restarts, private=private)
 
 
 class _KeepWorkers(FIFOScheduler):
@@ -84,18 +91,20 @@ class _KeepWorkers(FIFOScheduler):
         self._count = count
 
     def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
-        cache = tune_controller._tune_controller._actor_cache  # Ray has no setting for it
+        cache = tune_controller._tune_controller._actor_cache  # Ray has no context for it
         cache.increase_max(trial.placement_group_factory, self._count)
         self._count = 0
 
 
 class _Rounds(Searcher):
-    def __init__(self, study: Study, next_round: Callable[[], list[tuple[Trial, Job]]]) -> None:
+    def __init__(
+        self, study: Study, next_round: Callable[[], list[tuple[Trial, TrainingJob]]]
+    ) -> None:
         super().__init__()
         self._study, self._next_round = study, next_round
-        self._queue: list[tuple[Trial, Job]] = []
+        self._queue: list[tuple[Trial, TrainingJob]] = []
         self._requeued: set[str] = set()
-        self.running: dict[str, tuple[Trial, Job]] = {}
+        self.running: dict[str, tuple[Trial, TrainingJob]] = {}
 
     def suggest(self, trial_id: str) -> Any:
         if not self._queue:

@@ -3,19 +3,19 @@
 import shutil
 from pathlib import Path
 
-from pipeline.headline import headline
-from pipeline.installed import training_code
-from pipeline.job import Job
-from pipeline.layers import Layers
-from pipeline.plan import make_plan
-from pipeline.project import Project
+from pipeline.config.table import Table
+from pipeline.dependencies import training_code
+from pipeline.project.folder import Project
+from pipeline.project.plan import make_plan
 from pipeline.search.selection import choose_finalists
-from pipeline.search.table import Table
 from pipeline.search.trials import Trial, read_trials
-from pipeline.tracked import RUN, Tracked, train_tracked
+from pipeline.training.job import TrainingJob
+from pipeline.training.tracked import RUN, TrackedJob, train_tracked
+from scnet.config.run_config import RunConfig
 from scnet.errors import UserError
 from scnet.files import digest, read_json, staged_folder, write_json
 from scnet.progress import say
+from scnet.training.headline import headline
 from scnet.training.run import Run
 
 
@@ -41,7 +41,7 @@ def run(project: Project) -> None:
 
 
 def _trained_earlier(
-    project: Project, base: Layers, trials: list[Trial], chosen: list[Trial]
+    project: Project, base: RunConfig, trials: list[Trial], chosen: list[Trial]
 ) -> list[Trial]:
     """The finalists of a smaller budget stay, so that a larger one cannot worsen the frontier."""
 
@@ -52,12 +52,14 @@ def _trained_earlier(
     return [t for t in trials if t.status == "complete" and t not in chosen and is_trained(t)]
 
 
-def _train(project: Project, base: Layers, trials: list[Trial], out: Path) -> list[Trial]:
+def _train(project: Project, base: RunConfig, trials: list[Trial], out: Path) -> list[Trial]:
     """Returns those that did not fail. The jobs are kept, so a later run does not repeat them."""
     runs, trained = [], []
     for trial in trials:
-        layers, run, name = _continuation(project, base, trial)
-        runs.append(Tracked(f"finalist {trial.name}", layers, Job.of(run, name, project.storage)))
+        config, run, name = _continuation(project, base, trial)
+        runs.append(
+            TrackedJob(f"finalist {trial.name}", config, TrainingJob.of(run, name, project.storage))
+        )
     run_ids = train_tracked(project, "finalists", runs, _study(project))
     for trial, tracked, run_id in zip(trials, runs, run_ids, strict=True):
         try:
@@ -72,11 +74,11 @@ def _train(project: Project, base: Layers, trials: list[Trial], out: Path) -> li
     return trained
 
 
-def _continuation(project: Project, base: Layers, trial: Trial) -> tuple[Layers, Run, str]:
+def _continuation(project: Project, base: RunConfig, trial: Trial) -> tuple[RunConfig, Run, str]:
     """The run that goes on from a trial's weights, and its job's name in the storage."""
-    layers = base.then(trial.settings, trial.name)
-    run = Run(project.dataset, layers.spec, layers.recipe, _model(project, trial))
-    return layers, run, f"finalists/{digest(run.fingerprint, training_code(), _study(project))}"
+    config = base.then(trial.settings, trial.name)
+    run = Run(project.dataset, config.spec, config.recipe, _model(project, trial))
+    return config, run, f"finalists/{digest(run.fingerprint, training_code(), _study(project))}"
 
 
 def _study(project: Project) -> str:

@@ -1,8 +1,7 @@
 """Check the classification data and pack it into shards."""
 
-from pipeline.plan import read_sources
-from pipeline.project import Project
-from pipeline.sources import prepare_source
+from pipeline.project.datasets import prepare_source, read_sources
+from pipeline.project.folder import Project
 from scnet.files import write_json
 from scnet.progress import say
 

@@ -1,7 +1,7 @@
 """Train the backbone as a classifier."""
 
-from pipeline.plan import make_plan
-from pipeline.project import Project
+from pipeline.project.folder import Project
+from pipeline.project.plan import make_plan
 from scnet.files import write_json
 from scnet.progress import say
 
@@ -12,7 +12,7 @@ def run(project: Project) -> None:
         write_json(project.backbone / "off.json", {"pretraining": False})
         say("Pretraining is off, so the detector starts from scratch.")
         return
-    from pipeline.tracked import train_stage  # takes seconds to import
+    from pipeline.training.tracked import train_stage  # takes seconds to import
 
     dataset = project.pretrain_dataset
     train_stage(project, "pretrain", plan.pretrain, dataset, None, project.backbone)

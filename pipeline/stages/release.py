@@ -6,14 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.candidates import Candidate, prepare_candidate, time_candidates
 from pipeline.frontier import best_within, pareto
-from pipeline.headline import headline
-from pipeline.project import Project
-from pipeline.publish import publish
-from pipeline.release_record import DETECTIONS, RECORD, Point, Record, write_record
-from pipeline.tracking import Tracker
-from pipeline.versions import Versions
+from pipeline.project.folder import Project
+from pipeline.release.candidates import Candidate, prepare_candidate, time_candidates
+from pipeline.release.publish import publish
+from pipeline.release.record import DETECTIONS, RECORD, Point, ReleaseRecord, write_record
+from pipeline.release.versions import Versions
+from pipeline.tracking.tracker import Tracker
 from scnet.data.shards import Dataset
 from scnet.errors import UserError
 from scnet.evaluation.evaluate import evaluate, has_objects
@@ -21,16 +20,17 @@ from scnet.files import check_replaceable, read_json, staged_folder, write_json
 from scnet.inference.agreement import DisagreementError
 from scnet.inference.detector import load
 from scnet.progress import progress, say
+from scnet.training.headline import headline
 
 
 def run(project: Project) -> None:
     dataset = Dataset(project.dataset)
     tracker = Tracker(project.root, project.params.name, dataset.fingerprint)
-    tracker.insist(lambda: _release(project, dataset, tracker))
+    tracker.retry(lambda: _release(project, dataset, tracker))
 
 
 def _release(project: Project, dataset: Dataset, tracker: Tracker) -> None:
-    """It may be repeated, since a model that is registered already is found again."""
+    """Idempotent, so it can be retried after an outage of the tracking server."""
     versions = Versions(tracker.client, project.params.name, dataset.fingerprint)
     check_replaceable(project.released, RECORD)
     shutil.rmtree(project.released, ignore_errors=True)
@@ -69,9 +69,9 @@ def _prepare(
     return candidates, notes
 
 
-def _choose(project: Project, points: Sequence[Point], notes: list[str]) -> Record:
+def _choose(project: Project, points: Sequence[Point], notes: list[str]) -> ReleaseRecord:
     frontier, budget = pareto(points), project.params.latency_budget_ms
-    return Record(
+    return ReleaseRecord(
         name=project.params.name,
         budget_ms=budget,
         frontier=frontier,
@@ -89,7 +89,7 @@ def _score_test_split(frontier: Sequence[Point], dataset: Dataset, folder: Path)
             point["test"] = {name: metrics[name] for name in metrics if name.startswith("ap")}
 
 
-def _summarise(record: Record, out: Path) -> None:
+def _summarise(record: ReleaseRecord, out: Path) -> None:
     for point in record["frontier"]:
         aliases = "".join(f" @{alias}" for alias in point["aliases"])
         figures = f"{headline(point['metrics'])}, {point['latency_ms']:.2f} ms"

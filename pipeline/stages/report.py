@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pipeline.project import Project
-from pipeline.release_record import DETECTIONS, read_record
+from pipeline.project.folder import Project
+from pipeline.release.record import DETECTIONS, read_record
 from pipeline.report import dvc_files
 from pipeline.report.analysis import analyse
 from pipeline.report.page import render

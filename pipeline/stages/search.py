@@ -1,16 +1,17 @@
 """Try other networks and tricks for AP and latency, or run one of the paper's tables."""
 
-from pipeline.plan import make_plan
-from pipeline.project import Project
-from pipeline.search.run import run_search, run_table
-from pipeline.search.study import Setting
-from pipeline.search.table import Table
+from pipeline.config.table import Table
+from pipeline.project.folder import Project
+from pipeline.project.plan import make_plan
+from pipeline.search.run import run_search
+from pipeline.search.study import StudyContext
+from pipeline.tables.run import run_table
 from scnet.progress import say
 
 
 def run(project: Project) -> None:
     params, search = project.params, make_plan(project).search
-    setting = Setting(
+    context = StudyContext(
         root=project.root,
         storage=project.storage,
         experiment=params.name,
@@ -20,7 +21,7 @@ def run(project: Project) -> None:
         cluster=params.cluster,
     )
     if isinstance(search, Table):
-        run_table(search, setting, project.search)
+        run_table(search, context, project.search)
     else:
-        run_search(search, setting, project.trained, params, project.search)
+        run_search(search, context, project.trained, params, project.search)
     say(f"Wrote the trials to {project.search}")

@@ -3,9 +3,8 @@
 Only a project with such a dataset has this stage. It runs every time, and reads no file's content.
 """
 
-from pipeline.plan import read_sources
-from pipeline.project import Project
-from pipeline.sources import check_present, folder_of
+from pipeline.project.datasets import check_present, folder_of, read_sources
+from pipeline.project.folder import Project
 from scnet.data.prepare import source_fingerprint
 from scnet.files import write_json
 

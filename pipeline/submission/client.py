@@ -14,15 +14,16 @@ from typing import Any, TypeVar
 from ray.exceptions import AuthenticationError
 from ray.job_submission import JobDetails, JobSubmissionClient
 
-from pipeline.addresses import tracking_server
-from pipeline.checks import check_storage, check_tracking
-from pipeline.installed import use_own_commands
-from pipeline.plan import make_plan, read_sources
-from pipeline.presets import read_yaml
-from pipeline.project import Project
-from pipeline.remote import REMOTE, link_remote
-from pipeline.submission.order import RESULTS, Order, copy_files, dvc, write_bundle
-from pipeline.tracking import git_commit
+from pipeline.project.checks import check_storage, check_tracking
+from pipeline.project.datasets import read_sources
+from pipeline.project.folder import Project
+from pipeline.project.installed import use_own_commands
+from pipeline.project.plan import make_plan
+from pipeline.project.remote import REMOTE, link_remote
+from pipeline.submission.spec import RESULTS, JobSpec, copy_files, dvc, write_bundle
+from pipeline.tracking.addresses import tracking_server
+from pipeline.tracking.tracker import git_commit
+from scnet.config.presets import read_yaml
 from scnet.errors import UserError
 from scnet.progress import say
 
@@ -35,16 +36,16 @@ _RAY_LINE = re.compile(r"^(\d{4}-\S+ \S+\s+INFO job_manager|Running entrypoint f
 
 
 class Submission:
-    """`order` is the job that was submitted, until its results are home."""
+    """`spec` is the job that was submitted, until its results are home."""
 
     def __init__(self, project: Project, address: str) -> None:
         self.project, self.address = project, address.rstrip("/")
         self.client = _connect(self.address)
-        self.order = Order.read(project.order) if project.order.exists() else None
-        if self.order and self.order.address != self.address and not self.details():
+        self.spec = JobSpec.read(project.job_spec) if project.job_spec.exists() else None
+        if self.spec and self.spec.address != self.address and not self.details():
             raise UserError(
-                f"This project's job {self.order.job} is at {self.order.address}. Use that "
-                f"address, or if that cluster is gone, delete {project.order}."
+                f"This project's job {self.spec.job} is at {self.spec.address}. Use that "
+                f"address, or if that cluster is gone, delete {project.job_spec}."
             )
         use_own_commands()
 
@@ -64,13 +65,13 @@ class Submission:
         if travels and paths and all((project.root / path).exists() for path in paths):
             done = self._prepare_here()
         name = f"{project.params.name}-{uuid.uuid4().hex[:8]}"
-        order = Order(
+        spec = JobSpec(
             name, self.address, platform.node(), str(project.root), project.params.cluster.storage,
             done, tracking_server(), git_commit(project.root),
         )  # fmt: skip
         with tempfile.TemporaryDirectory() as bundle:
-            modules = write_bundle(Path(bundle), order)
-            order.write(project.order)
+            modules = write_bundle(Path(bundle), spec)
+            spec.write(project.job_spec)
             try:
                 self.client.submit_job(
                     entrypoint="python -P -u -m pipeline.submission.head",
@@ -78,9 +79,9 @@ class Submission:
                     runtime_env={"py_modules": modules},
                 )
             except RuntimeError as error:
-                project.order.unlink()
+                project.job_spec.unlink()
                 raise UserError(f"The cluster refuses the job: {error}") from None
-        self.order = order
+        self.spec = spec
         return name
 
     def _prepare_here(self) -> tuple[str, ...]:
@@ -94,15 +95,15 @@ class Submission:
 
     def details(self) -> JobDetails | None:
         """None if the cluster does not know the job, as after its head was replaced."""
-        assert self.order
-        return _patiently(self.client.get_job_info, self.order.job)
+        assert self.spec
+        return _patiently(self.client.get_job_info, self.spec.job)
 
     def follow(self) -> int:
         """Print the job's log until it ends, and return its exit status."""
-        assert self.order
+        assert self.spec
         shown = 0
         while details := self.details():
-            log = _patiently(self.client.get_job_logs, self.order.job) or ""
+            log = _patiently(self.client.get_job_logs, self.spec.job) or ""
             sys.stdout.write(_RAY_LINE.sub("", log[shown:]))
             sys.stdout.flush()
             shown = max(shown, len(log))
@@ -110,28 +111,26 @@ class Submission:
                 if details.status.name == "SUCCEEDED":
                     return 0
                 if (details.driver_exit_code or 0) <= 0:  # its log does not say why
-                    say(f"{self.order.job}: {(details.message or details.status).splitlines()[0]}")
+                    say(f"{self.spec.job}: {(details.message or details.status).splitlines()[0]}")
                 return max(details.driver_exit_code or 0, 1)
             time.sleep(2)
-        say(f"The cluster no longer knows {self.order.job}.")
+        say(f"The cluster no longer knows {self.spec.job}.")
         return 1
 
     def stop(self) -> None:
-        assert self.order
+        assert self.spec
         if self.details():
-            _patiently(self.client.stop_job, self.order.job)
+            _patiently(self.client.stop_job, self.spec.job)
         while (details := self.details()) and not details.status.is_terminal():
             time.sleep(1)
 
     def collect(self) -> None:
         """Bring home what the ended job finished."""
-        assert self.order
-        project, results = self.project, self.order.results
+        assert self.spec
+        project, results = self.project, self.spec.results
         if results and results.is_whole():
-            if project.params.cluster.storage != self.order.storage:
-                raise UserError(
-                    f"Set cluster.storage back to {self.order.storage} for the results."
-                )
+            if project.params.cluster.storage != self.spec.storage:
+                raise UserError(f"Set cluster.storage back to {self.spec.storage} for the results.")
             link_remote(project)
             with tempfile.TemporaryDirectory() as scratch:
                 results.fetch(Path(scratch))
@@ -143,8 +142,8 @@ class Submission:
                     "check the storage, and run this again."
                 )
             results.remove()
-        project.order.unlink()
-        self.order = None
+        project.job_spec.unlink()
+        self.spec = None
 
 
 class _Client(JobSubmissionClient):

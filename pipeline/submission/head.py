@@ -6,37 +6,38 @@ import sys
 import tempfile
 from pathlib import Path
 
-from pipeline.installed import PACKAGES, link_code, use_own_commands
-from pipeline.presets import read_yaml
-from pipeline.project import Project
-from pipeline.remote import link_remote
-from pipeline.submission.order import ORDER, PROJECT, RESULTS, Order, copy_files, dvc
+from pipeline.dependencies import PACKAGES
+from pipeline.project.folder import Project
+from pipeline.project.installed import link_code, use_own_commands
+from pipeline.project.remote import link_remote
+from pipeline.submission.spec import PROJECT, RESULTS, SPEC, JobSpec, copy_files, dvc
+from scnet.config.presets import read_yaml
 from scnet.errors import UserError
 from scnet.files import digest, user_cache
 
 BUNDLE = PACKAGES["pipeline"].parent
 
 
-def carry_out(order: Order) -> int:
+def carry_out(spec: JobSpec) -> int:
     use_own_commands()
-    if order.tracking:  # the cluster may know the server by another name
-        os.environ.setdefault("MLFLOW_TRACKING_URI", order.tracking)
-    if order.commit:
-        os.environ["SCNET_GIT_COMMIT"] = order.commit
-    if order.storage:
-        return _on_a_copy(order)
-    home = Project(Path(order.home))
-    if not home.order.is_file() or Order.read(home.order) != order:
+    if spec.tracking:  # the cluster may know the server by another name
+        os.environ.setdefault("MLFLOW_TRACKING_URI", spec.tracking)
+    if spec.commit:
+        os.environ["SCNET_GIT_COMMIT"] = spec.commit
+    if spec.storage:
+        return _on_a_copy(spec)
+    home = Project(Path(spec.home))
+    if not home.job_spec.is_file() or JobSpec.read(home.job_spec) != spec:
         raise UserError(
-            f"The cluster's head does not share the folder {order.home}. Set cluster.storage in "
+            f"The cluster's head does not share the folder {spec.home}. Set cluster.storage in "
             "params.yaml to an s3:// address, or to a path that both mount."
         )
     return dvc(home.root, "repro")
 
 
-def _on_a_copy(order: Order) -> int:
+def _on_a_copy(spec: JobSpec) -> int:
     """Each stage is pushed as it ends, so a later job starts from there, on any head."""
-    root = user_cache() / "jobs" / digest(order.machine, order.home)  # kept, with its downloads
+    root = user_cache() / "jobs" / digest(spec.machine, spec.home)  # kept, with its downloads
     (root / "dvc.lock").unlink(missing_ok=True)
     shutil.rmtree(root / "conf", ignore_errors=True)
     copy_files(BUNDLE / PROJECT, root, [path.name for path in (BUNDLE / PROJECT).glob("[!.]*")])
@@ -44,16 +45,16 @@ def _on_a_copy(order: Order) -> int:
     pipeline = read_yaml(root / "dvc.yaml")
     link_code(root, pipeline["vars"][0]["code"])
     link_remote(Project(root))
-    if order.done and (status := dvc(root, "pull", "--quiet", "--force", *order.done)):
+    if spec.done and (status := dvc(root, "pull", "--quiet", "--force", *spec.done)):
         return status
-    for stage in (name for name in _in_order(root) if name not in order.done):
+    for stage in (name for name in _in_order(root) if name not in spec.done):
         status = dvc(root, "repro", "--single-item", "--pull", stage)
         if status := status or dvc(root, "push", "--quiet", "--run-cache", stage):
             return status
         with tempfile.TemporaryDirectory() as scratch:  # now, since a job is stopped without notice
-            assert order.results
+            assert spec.results
             copy_files(root, Path(scratch), RESULTS)
-            order.results.send(Path(scratch))
+            spec.results.send(Path(scratch))
     return 0
 
 
@@ -67,6 +68,6 @@ def _in_order(root: Path) -> list[str]:
 
 if __name__ == "__main__":
     try:
-        sys.exit(carry_out(Order.read(BUNDLE / ORDER)))
+        sys.exit(carry_out(JobSpec.read(BUNDLE / SPEC)))
     except (UserError, OSError) as error:
         sys.exit(f"Error: {error}")

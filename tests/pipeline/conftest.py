@@ -136,7 +136,7 @@ def install(checkout, tmp_path_factory):
             Shell(folder).run(f"{pip.format('wheel')} {checkout}")
         source = "scnet-*.whl" if kind == "wheel" else f"git+{checkout.as_uri()}"
         Shell(folder).run(f"{pip.format('install')} --ignore-installed {source}")
-        assert (packages / "pipeline/template/conf/cluster/kuberay.yaml").exists()
+        assert (packages / "scnet/conf/cluster/kuberay.yaml").exists()
         return folder / "bin"
 
     return scripts_from

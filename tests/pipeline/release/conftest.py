@@ -14,7 +14,7 @@ import pytest
 import torch
 from PIL import Image
 
-from pipeline.project import Project
+from pipeline.project.folder import Project
 from pipeline.stages import release, report
 from scnet.data.prepare import prepare
 from scnet.files import write_json
@@ -98,7 +98,9 @@ class Stages:
         lines = [{"name": name, "settings": {}, "run_id": "0" * 32} for name in names]
         write_json(project.finalists / "finalists.json", lines)
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("pipeline.candidates.TIMING_SECONDS", 0)  # the fewest runs it allows
+            patch.setattr(
+                "pipeline.release.candidates.TIMING_SECONDS", 0
+            )  # the fewest runs it allows
             release.run(project)
         report.run(project)
         return self.frontier

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import scnet
-from pipeline.registry import resolve_model
-from pipeline.tracking import connect
+from pipeline.release.registry import resolve_model
+from pipeline.tracking.tracker import connect
 from scnet.data.shards import Dataset
 from scnet.errors import UserError
 from scnet.evaluation.evaluate import evaluate

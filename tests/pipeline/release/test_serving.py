@@ -14,7 +14,7 @@ import pytest
 import requests
 
 import scnet
-from pipeline.registry import resolve_model
+from pipeline.release.registry import resolve_model
 
 
 @contextmanager

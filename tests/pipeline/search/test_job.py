@@ -1,12 +1,12 @@
 import pytest
 
-from pipeline.cluster import Share
-from pipeline.job import Job
-from pipeline.layers import Layers
-from pipeline.presets import load_preset
-from pipeline.search.space import read_space
+from pipeline.cluster.resources import WorkerResources
+from pipeline.cluster.storage import Storage
+from pipeline.config.search_space import read_space
 from pipeline.search.tuner import run_trial
-from pipeline.store import Storage
+from pipeline.training.job import TrainingJob
+from scnet.config.presets import load_preset
+from scnet.config.run_config import RunConfig
 from scnet.data.demo import write_demo
 from scnet.data.prepare import prepare
 from scnet.training.run import Run
@@ -19,7 +19,7 @@ TINY = {
     "validations": 2,
     "ramp_epochs": 0,
 }
-SPACE = read_space(load_preset("search", "default"), "", Layers("sc-nano").then(TINY, ""))
+SPACE = read_space(load_preset("search", "default"), "", RunConfig("sc-nano").then(TINY, ""))
 
 
 @pytest.fixture(scope="module")
@@ -30,9 +30,9 @@ def trial(tmp_path_factory):
     dataset = prepare(home / "raw", home / "prepared").path
 
     def run(settings, floor=0.0):
-        layers, storage = SPACE.trial(settings), Storage.at(tmp_path_factory.mktemp("trial"))
-        job = Job.of(Run(dataset, layers.spec, layers.recipe), "trial", storage, floor)
-        run_trial(job, Share(1, 1, 0), 0, private=True)
+        config, storage = SPACE.trial(settings), Storage.at(tmp_path_factory.mktemp("trial"))
+        job = TrainingJob.of(Run(dataset, config.spec, config.recipe), "trial", storage, floor)
+        run_trial(job, WorkerResources(1, 1, 0), 0, private=True)
         assert (job.home / "model").is_whole() == (job.outcome()["status"] == "complete")
         return job.progress().history, job.outcome()
 
@@ -56,8 +56,8 @@ def weights_of(trial):
     known = {}
 
     def weights_sum(settings):
-        layers = SPACE.trial(settings)
-        if (run := (layers.spec, layers.recipe)) not in known:
+        config = SPACE.trial(settings)
+        if (run := (config.spec, config.recipe)) not in known:
             events, outcome = trial(settings)
             assert outcome["status"] == "complete", outcome
             known[run] = events[-1].metrics["weights_sum"]

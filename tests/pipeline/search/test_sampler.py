@@ -1,13 +1,13 @@
 import pytest
 
-from pipeline.layers import Layers
-from pipeline.presets import load_preset
+from pipeline.config.search_space import read_space
 from pipeline.search.sampler import propose
-from pipeline.search.space import read_space
 from pipeline.search.trials import Trial
+from scnet.config.presets import load_preset
+from scnet.config.run_config import RunConfig
 from scnet.errors import UserError
 
-BASE = Layers("sc-nano").then({"size": 256}, "")
+BASE = RunConfig("sc-nano").then({"size": 256}, "")
 
 
 def search(space, count, outcome, budget_ms=None):
@@ -90,12 +90,12 @@ def test_while_nothing_fits_the_budget_it_works_from_the_fastest_candidate():
 
 @pytest.mark.parametrize(("preset", "model"), [("default", "sc-nano"), ("blocks", "sc-59")])
 def test_every_choice_of_a_preset_gives_another_run(preset, model):
-    base = Layers(model).then({"size": 608}, "")
+    base = RunConfig(model).then({"size": 608}, "")
     space = read_space(load_preset("search", preset), "", base)
     changes = [{key: choice} for key, choices in space.choices.items() for choice in choices[1:]]
     assert {key for change in changes for key in change} == set(space.choices)
     assert all(space.values(change).items() >= change.items() for change in changes)
-    runs = {(layers.spec, layers.recipe) for layers in map(space.layers, [{}, *changes])}
+    runs = {(config.spec, config.recipe) for config in map(space.config, [{}, *changes])}
     assert len(runs) == len(changes) + 1
 
 

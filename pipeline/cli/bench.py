@@ -1,0 +1,61 @@
+"""`scnet bench`."""
+
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from scnet.errors import UserError
+from scnet.progress import say
+
+MOST_IMAGES = 16
+
+
+def bench(
+    model: Annotated[str, typer.Argument(help="A model folder, or models:/NAME@ALIAS.")],
+    images: Annotated[
+        str | None, typer.Option(help="Time on this image, folder or glob, not a generated image.")
+    ] = None,
+    seconds: Annotated[float, typer.Option(help="How long to measure.")] = 10.0,
+    exact: Annotated[
+        bool, typer.Option("--exact", help="Run on the CPU in float32, not in bf16 or fp16.")
+    ] = False,
+    json: Annotated[Path | None, typer.Option(help="Write the figures to this file.")] = None,
+) -> None:
+    """Time a model from a decoded image to its boxes, one image at a time.
+
+    Example: scnet bench exported/ --images photos/
+    """
+    from pipeline.release.registry import resolve_model
+    from scnet.files import check_output_file, write_json
+    from scnet.inference.detector import as_array, load
+    from scnet.inference.latency import DEFAULT_IMAGE, measure
+    from scnet.inference.sources import find_files, is_video
+
+    if not 0 < seconds <= 3600:
+        raise UserError(f"--seconds must be over 0 and at most 3600, not {seconds}.")
+    stills = (path for path in find_files([images] if images else []) if not is_video(path))
+    pictures = [as_array(path) for path in islice(stills, MOST_IMAGES)]
+    if images and not pictures:
+        raise UserError(f"{images} has only videos, and --images needs still images.")
+    folder = resolve_model(model)
+    check_output_file(json, *folder.glob("model.*"))
+    detector = load(folder, exact=exact)
+    latency = measure(detector, pictures, seconds)
+    given = (
+        f"{len(pictures)} from {images}" if images else "generated, {}x{}".format(*DEFAULT_IMAGE)
+    )
+    print(f"runtime            {latency.runtime} at {detector.card.size} px")
+    print(f"hardware           {latency.hardware}")
+    print(f"images             {given}")
+    print(f"median             {latency.median_ms:.2f} ms in the quietest turn")
+    print(f"  preparation      {latency.prepare_ms:.2f} ms")
+    print(f"  network          {latency.network_ms:.2f} ms")
+    print(f"  post-processing  {latency.post_ms:.2f} ms")
+    print(f"median of all      {latency.overall_ms:.2f} ms")
+    print(f"95th percentile    {latency.p95_ms:.2f} ms")
+    print(f"throughput         {latency.per_second:.1f} images/s")
+    if json:
+        write_json(json, latency.figures() | {"size": detector.card.size, "images": given})
+        say(f"Wrote {json}")

@@ -1,0 +1,32 @@
+"""`scnet heatmap`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from scnet.progress import say
+
+
+def heatmap(
+    model: Annotated[str, typer.Argument(help="A trained model's folder, or models:/NAME@ALIAS.")],
+    image: Annotated[Path, typer.Argument(help="An image file.")],
+    out: Annotated[Path, typer.Option(help="The picture to write: PNG, JPEG or WebP.")],
+) -> None:
+    """Draw where a network looks: heat maps of P3-P5 and F3-F5 (the paper's Figure 8).
+
+    Example: scnet heatmap model/ street.jpg --out heat.png
+    """
+    from pipeline.release.registry import resolve_model
+    from scnet.evaluation import sheet
+    from scnet.inference.detector import as_array
+
+    sheet.check_destination(out, [image])
+    pixels, folder = as_array(image), resolve_model(model, trained=True)
+
+    from scnet.evaluation.heatmap import heat_sheet
+    from scnet.model.weights import load_network
+
+    network, card = load_network(folder)
+    sheet.save(out, heat_sheet(network, pixels, card.size))
+    say(f"Wrote the heat maps to {out}")

@@ -1,0 +1,49 @@
+"""`scnet init`"""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from scnet.progress import say
+
+
+def init(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A new or existing folder.")],
+    data: Annotated[
+        Path | None, Option(help="Your dataset's folder or archive. Default: the preset's.")
+    ] = None,
+    preset: Annotated[
+        str, Option(help="demo: minutes on a CPU. coco: the paper's full run.")
+    ] = "demo",
+    pretrain: Annotated[
+        Path | None, Option(help="Class folders to pretrain the backbone on.")
+    ] = None,
+    latency_budget_ms: Annotated[
+        float | None, Option(min=0.001, help="The slowest that a model may be, for one image.")
+    ] = None,
+) -> None:
+    """Make a project that `dvc repro` runs: dvc.yaml, params.yaml and conf/.
+
+    In an existing project it only renews the links to the installed code, as a clone needs.
+
+    Example: scnet init cells --data data/cells --latency-budget-ms 2
+    """
+    from pipeline.project.folder import Project
+    from pipeline.project.installed import LINKS
+    from pipeline.project.remote import link_remote
+    from pipeline.project.scaffold import create_project, settle
+
+    if (
+        (folder / LINKS).is_dir()
+        and preset == "demo"
+        and not (data or pretrain or latency_budget_ms)
+    ):
+        settle(folder)
+        link_remote(Project(folder))
+        say(f"{folder} is a project already. Renewed its links to the installed code.")
+        return
+    create_project(folder, preset, data, pretrain, latency_budget_ms)
+    say(f"Made a project in {folder}. Its settings are in params.yaml. To run it:")
+    say(f"  cd {shlex.quote(str(folder))} && dvc repro")

@@ -1,0 +1,102 @@
+"""`scnet predict`."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from scnet.errors import UserError
+from scnet.files import check_output_file
+from scnet.progress import progress, say
+from scnet.text import printable
+
+if TYPE_CHECKING:
+    from scnet.inference.predict import Prediction
+
+
+def predict(
+    model: Annotated[str, typer.Argument(help="A model folder, or models:/NAME@ALIAS.")],
+    inputs: Annotated[list[str], typer.Argument(help="Images, videos, folders or globs.")],
+    json: Annotated[Path | None, typer.Option(help="Write a COCO results file.")] = None,
+    draw: Annotated[Path | None, typer.Option(help="Write drawings to this folder.")] = None,
+    threshold: Annotated[
+        float | None, typer.Option(help="Keep scores above this. Default: the model's own.")
+    ] = None,
+    ids: Annotated[
+        Path | None, typer.Option(help="Take the ids for --json from this COCO file.")
+    ] = None,
+    exact: Annotated[
+        bool, typer.Option("--exact", help="Run on the CPU in float32, not in bf16 or fp16.")
+    ] = False,
+    cluster: Annotated[
+        bool, typer.Option("--cluster", help="Share the files out through Ray Data.")
+    ] = False,
+) -> None:
+    """Find objects in images and videos.
+
+    Example: scnet predict model/ photos/ --json found.json --draw drawn/
+    """
+    from pipeline.release.registry import resolve_model
+    from scnet.inference.detector import check_threshold, load
+    from scnet.inference.drawings import Drawings
+    from scnet.inference.predict import Predictor, Skipped
+    from scnet.inference.results import ImageIds, results_file
+    from scnet.inference.sources import find_files
+    from scnet.model.card import read_card
+
+    folder = resolve_model(model)
+    card, files, image_ids = read_card(folder), find_files(inputs), ImageIds(ids)
+    check_threshold(card.threshold if threshold is None else threshold)
+    check_output_file(json, ids, *folder.glob("model.*"))
+    if json and json.suffix != ".json":
+        raise UserError(f"--json needs a .json file of its own, not {json}.")
+    detector = load(folder, exact=exact)  # a damaged model fails here, before Ray starts
+    drawings = Drawings.create(draw, inputs) if draw else None
+    if cluster:
+        from pipeline.cluster.ray_predict import predict_on_cluster
+
+        results = predict_on_cluster(folder, files, threshold, drawings, exact=exact)
+    else:
+        results = Predictor(detector, threshold, drawings)(files)
+
+    started, images, objects, skipped = time.perf_counter(), 0, 0, 0
+    with ExitStack() as stack:
+        append = stack.enter_context(results_file(json, card, image_ids)) if json else None
+        # On a terminal, the results' own lines show the progress.
+        bar = stack.enter_context(progress("Images", None, visible=not sys.stdout.isatty()))
+        for result in results:
+            bar.advance()
+            if isinstance(result, Skipped):
+                skipped += 1
+                say(f"Skipped. {result.reason}")
+                continue
+            images, objects = images + 1, objects + len(result.found.labels)
+            print(_line(result, card.classes), flush=True)
+            if append:
+                append(result)
+        if not images:
+            raise UserError("None of the inputs could be read.")
+    seconds = time.perf_counter() - started
+    note = f", and skipped {skipped} unreadable" if skipped else ""
+    say(f"Found {objects} objects in {images} images in {seconds:.1f} s{note}.")
+    for title, path in (("Results", json), ("Drawings", draw)):
+        if path:
+            say(f"{title}: {path}")
+
+
+def _line(prediction: Prediction, classes: Sequence[str]) -> str:
+    """For example `street.jpg: 3 car, 1 person`."""
+    from scnet.inference.nms import MAX_DETECTIONS
+
+    path, frame, found = prediction
+    counts = Counter(found.labels.tolist()).most_common()
+    objects = ", ".join(f"{count} {classes[label]}" for label, count in counts) or "nothing"
+    most = ", which is the limit" if len(found.labels) == MAX_DETECTIONS else ""
+    return printable(f"{path}{'' if frame is None else f' frame {frame}'}: {objects}{most}")

@@ -1,0 +1,37 @@
+"""`scnet prepare`: check a dataset and pack it for training."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def prepare(
+    source: Annotated[
+        Path, typer.Argument(help="A dataset's folder or archive, or its COCO file or data.yaml.")
+    ],
+    out: Annotated[Path, typer.Option(help="The folder to write.")],
+    layout: Annotated[
+        str | None,
+        typer.Option(help="coco, yolo, voc, cvat, labelme or folders, if more than one fits."),
+    ] = None,
+    size: Annotated[
+        int, typer.Option(min=32, help="The training resolution at which to report box sizes.")
+    ] = 640,
+    ray: Annotated[
+        bool | None, typer.Option("--ray/--no-ray", help="Pack on Ray Data. Default: if large.")
+    ] = None,
+) -> None:
+    """Check a dataset, repair what is safe to repair, and pack it for training.
+
+    Example: scnet prepare ~/data/aquarium --out prepared --size 416
+    """
+    from pipeline.cluster.ray_data import prepare_dataset
+    from scnet.data.summary import SHEET, SUMMARY, describe
+    from scnet.files import read_json
+
+    dataset = prepare_dataset(source, out, layout=layout, use_ray=ray)
+    summary = read_json(out / SUMMARY)
+    print(*describe(dataset, summary, size), sep="\n")
+    print(f"Prepared {source} ({summary['layout']} layout) in {out}.")
+    print(f"Look at {out / SHEET} to check that the labels were read as you meant them.")

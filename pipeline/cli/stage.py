@@ -1,0 +1,50 @@
+"""`scnet stage`"""
+
+from contextlib import ExitStack
+from importlib import import_module
+from typing import Annotated
+
+from typer import Argument
+
+from scnet.errors import UserError, suggest
+
+STAGES = (
+    "watch", "prepare", "prepare_pretrain", "pretrain", "train", "search", "finalists", "release",
+    "report",
+)  # fmt: skip
+_LOCAL = ("release", "report")  # they need no worker
+
+
+def stage(name: Annotated[str, Argument(help=f"One of: {', '.join(STAGES)}.")]) -> None:
+    """Run one stage of the project in this folder. This is what dvc.yaml calls.
+
+    Example: scnet stage prepare
+    """
+    from pipeline import logs
+    from pipeline.cluster.connection import connected, is_private
+    from pipeline.project import checks
+    from pipeline.project.folder import Project
+    from pipeline.project.plan import make_plan
+
+    if name not in STAGES:
+        raise UserError(f"There is no stage {name!r}. {suggest(name, STAGES)}")
+    project = Project()
+    make_plan(project)  # whichever stage runs first finds a bad setting of any later one
+    for needed in project.inputs(name):
+        if not needed.exists():
+            raise UserError(f"{name} needs {needed}. `dvc repro {name}` makes that first.")
+    logs.log_to(project.log)
+    checks.check_tracking(project)
+    checks.check_storage(project)
+    if project.shared:
+        from pipeline.project.remote import link_remote
+
+        link_remote(project)
+    module = import_module(f"pipeline.stages.{name}")
+    logs.divert()
+    with ExitStack() as connection:
+        if not is_private() and (name not in _LOCAL or project.params.timing.node):
+            connection.enter_context(connected())
+            checks.check_cluster(project)
+        module.run(project)
+    checks.note_tracking(project)

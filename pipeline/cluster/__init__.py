@@ -1,0 +1,1 @@
+"""Ray: the connection, its resources, shared storage, and batch work on Ray Data."""

@@ -1,0 +1,98 @@
+"""Checks that every node runs the same code and reaches the same files."""
+
+import platform
+import uuid
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+
+from pipeline.cluster.resources import (
+    Node,
+    live_nodes,
+    on_node,
+)
+from pipeline.cluster.storage import StoragePath
+from pipeline.dependencies import training_code
+from scnet.errors import UserError
+
+ANSWER_SECONDS = 120
+
+
+def check_nodes(state: StoragePath, folder: Path | None) -> None:
+    """`folder` is the project's, if `state` is inside it and not in `cluster.storage`."""
+    ours = _versions()
+    for node, (theirs, problem) in _ask_nodes(state):
+        if differing := [name for name in ours if theirs[name] != ours[name]]:
+            raise UserError(
+                f"{node} has {differing[0]} {theirs[differing[0]]}, and this machine has "
+                f"{ours[differing[0]]}. Install the same versions on every node."
+            )
+        if problem and not folder:
+            raise UserError(
+                f"{node} cannot use cluster.storage: {problem}. Give every node the same mount, "
+                "or the bucket's credentials before `ray start`."
+            )
+        if problem:
+            raise UserError(
+                f"{node} does not share the folder {folder}. Set cluster.storage in "
+                "params.yaml to an s3:// address, or to a path that every node mounts."
+            )
+
+
+def all_nodes_share(folder: Path, *others: Path) -> bool:
+    """Whether every node can write in `folder`, and has the `others`."""
+    return not any(problem for _, (_, problem) in _ask_nodes(StoragePath(str(folder)), *others))
+
+
+def write_probe(store: StoragePath) -> StoragePath:
+    probe = store / f".probe-{uuid.uuid4().hex}"
+    try:
+        (probe / "asked").write(b"")
+    except OSError as error:
+        raise UserError(
+            f"Cannot write to the storage: {error}. Check cluster.storage, and for S3 that the "
+            "bucket exists, the credentials and AWS_ENDPOINT_URL."
+        ) from None
+    return probe
+
+
+def _ask_nodes(store: StoragePath, *paths: Path) -> list[tuple[Node, tuple[dict[str, str], str]]]:
+    import ray
+
+    probe, answers = write_probe(store), []
+    try:
+        asked = [(node, on_node(node, _inspect).remote(probe, paths)) for node in live_nodes()]
+        for node, answer in asked:
+            try:
+                answers.append((node, ray.get(answer, timeout=ANSWER_SECONDS)))
+            except ray.exceptions.GetTimeoutError:
+                answers.append((node, (_versions(), f"no answer in {ANSWER_SECONDS} seconds")))
+            except ray.exceptions.RayError as error:
+                if node in live_nodes():  # one that has just gone is no reason to stop
+                    cause = str(error).strip().splitlines()[-1]
+                    raise UserError(
+                        f"{node} cannot run scnet: {cause} Install scnet[all] on every node."
+                    ) from None
+    finally:
+        with suppress(OSError):
+            probe.remove()
+    return answers
+
+
+def _inspect(probe: StoragePath, paths: tuple[Path, ...]) -> tuple[dict[str, str], str]:
+    """On a node: its versions, and what it cannot reach."""
+    try:
+        if (probe / "asked").read() is None or not all(path.exists() for path in paths):
+            return _versions(), "it does not see the files that are there"
+        (probe / f"answered-{uuid.uuid4().hex}").write(b"")
+    except OSError as error:
+        return _versions(), str(error)
+    return _versions(), ""
+
+
+def _versions() -> dict[str, str]:
+    return {
+        "Python": ".".join(platform.python_version_tuple()[:2]),
+        "scnet code": training_code(),
+        "torch": metadata.version("torch").partition("+")[0],  # a head may have the CPU build
+    }

@@ -1,0 +1,106 @@
+"""The connection to Ray: an existing cluster, or a private one for this process."""
+
+import os
+import shlex
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
+
+from pipeline import logs
+from scnet.errors import UserError
+from scnet.offline import SWITCHES
+
+_CONNECT_SECONDS = 10
+
+_TUNING = {
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",  # the end of a run is seen at the next check
+    # A restart may count on a node that is gone, and waits this long for it.
+    "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "15",
+    # Tune's own handler would end a search on Ctrl-C as if its budget were spent.
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_MAX_PENDING_TRIALS_PG": "1000",  # a round's workers start together, not one by one
+}
+_PRIVATE = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps Ray on loopback
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    "RAY_worker_niceness": "0",  # or any other busy program starves a run that goes by the clock
+    "NCCL_SOCKET_IFNAME": "lo",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # one process less: nobody drains this node
+    "RAY_TRAIN_METRICS_ENABLED": "0",  # they are for the dashboard
+}
+
+
+def is_private() -> bool:
+    """Whether `connected` starts a Ray of its own."""
+    return os.environ.get("RAY_ADDRESS", "") in ("", "local")
+
+
+@contextmanager
+def connected() -> Iterator[None]:
+    """Attach to the cluster at `RAY_ADDRESS`, or run a private Ray on loopback for the block."""
+    import ray
+
+    if ray.is_initialized():
+        yield
+        return
+    defaults = _TUNING | (_PRIVATE if is_private() else {})
+    for name, value in defaults.items():
+        os.environ.setdefault(name, value)
+    logs.divert()
+    try:
+        if is_private():
+            _start_local()
+        else:
+            _attach(os.environ["RAY_ADDRESS"])
+        logs.divert()  # ray.init removes the handlers of its logger
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _start_local() -> None:
+    import ray
+    from ray._private import node, ray_constants
+
+    with ExitStack() as changes:
+        # Without a dashboard, the API server's one job is usage statistics. It asks the clouds'
+        # metadata addresses even when those are off, and Ray has no switch for it.
+        changes.enter_context(patch.object(node.Node, "start_api_server"))
+        # Ray reads this variable on import, which may have come before we set it.
+        listens = os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] != "0"
+        changes.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", listens))
+        # Ray gives the interpreter's path to a shell as it is, so a space in it stops every worker.
+        python = shlex.quote(sys.executable)
+        ray.init(
+            "local",
+            include_dashboard=False,
+            configure_logging=False,
+            log_to_driver=False,
+            runtime_env={"py_executable": python} if python != sys.executable else None,
+        )
+
+
+def _attach(address: str) -> None:
+    import ray
+    from ray.exceptions import AuthenticationError
+
+    host, _, port = address.rpartition(":")
+    if "://" in address:
+        raise UserError(
+            "RAY_ADDRESS must be `auto` or HOST:PORT, on a node of the cluster. From another "
+            "machine, use `scnet submit --address`."
+        )
+    switches = {name: os.environ[name] for name in SWITCHES}
+    try:
+        if host:  # Ray would keep trying for many minutes
+            socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+        ray.init(
+            address,
+            configure_logging=False,
+            log_to_driver=False,
+            runtime_env={"env_vars": switches},
+        )
+    except (OSError, RuntimeError, ValueError, AuthenticationError) as error:
+        raise UserError(f"Cannot join the Ray cluster at RAY_ADDRESS={address}: {error}") from None

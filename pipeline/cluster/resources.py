@@ -1,0 +1,102 @@
+"""The cluster's nodes, and how their cores and GPUs are divided among workers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from scnet.errors import UserError
+
+# More cores than this do little for one small trial, and would do more for another. Even on two
+# cores, two trials at once take more steps than one after the other.
+CORES_PER_TRIAL = 4
+
+
+@dataclass(frozen=True)
+class WorkerResources:
+    """`count` processes that run at once, and what each reserves."""
+
+    count: int
+    cpus: float
+    gpus: int
+
+    @property
+    def resources(self) -> dict[str, float]:
+        return {"CPU": self.cpus, "GPU": self.gpus} if self.gpus else {"CPU": self.cpus}
+
+
+@dataclass(frozen=True)
+class Node:
+    id: str
+    address: str
+    resources: dict[str, float] = field(compare=False)
+
+    def __str__(self) -> str:
+        return f"The node {self.address} ({self.id[:8]})"
+
+
+def live_nodes() -> list[Node]:
+    import ray
+
+    alive = (node for node in ray.nodes() if node["Alive"])
+    return [Node(n["NodeID"], n["NodeManagerAddress"], n["Resources"]) for n in alive]
+
+
+def nodes() -> list[dict[str, float]]:
+    """The resources of each live node of the connected cluster."""
+    return [node.resources for node in live_nodes()]
+
+
+def node_with(resource: str) -> Node:
+    """The same node each time, of those that have `resource`."""
+    if having := [node for node in live_nodes() if node.resources.get(resource)]:
+        return min(having, key=lambda node: node.id)
+    raise UserError(
+        f"timing.node: no node has the resource {resource!r}. Start one with "
+        f"""`ray start --resources '{{"{resource}": 1}}'`."""
+    )
+
+
+def on_node(node: Node, function: Callable[..., Any]) -> Any:
+    """`function` as a task that reserves nothing, so that it never waits behind idle workers."""
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    place: Any = NodeAffinitySchedulingStrategy(node.id, soft=False)
+    return ray.remote(num_cpus=0, max_retries=0, scheduling_strategy=place)(function)
+
+
+def worker_resources(
+    nodes: list[dict[str, float]], workers: int | None, most: int
+) -> WorkerResources:
+    """The workers of one run: one a GPU, or else one a node, unless `workers` gives the count.
+
+    `most` caps the count that we choose, since a worker needs at least one image of each batch.
+    """
+    if gpu_nodes := [node for node in nodes if node.get("GPU")]:
+        gpus = int(sum(node["GPU"] for node in gpu_nodes))
+        if workers is not None and workers > gpus:
+            raise _too_many(workers, "GPUs", gpus)
+        cpus = min(node.get("CPU", 0) // node["GPU"] for node in gpu_nodes)
+        return WorkerResources(workers or min(gpus, most), cpus, 1)
+    cores = [int(node["CPU"]) for node in nodes if node.get("CPU")]
+    count = workers or min(len(cores), most)
+    for cpus in range(max(cores, default=0), 0, -1):
+        if sum(available // cpus for available in cores) >= count > 0:
+            return WorkerResources(count, cpus, 0)
+    raise _too_many(count or 1, "cores", sum(cores))
+
+
+def _too_many(workers: int, kind: str, present: int) -> UserError:
+    return UserError(
+        f"{workers} workers need as many {kind}, and the cluster has {present}. Add nodes, or "
+        "lower cluster.workers, cluster.trial_workers or --workers."
+    )
+
+
+def trial_resources(nodes: list[dict[str, float]], least: int = 1) -> WorkerResources:
+    """The workers of all trials at once: one a GPU, or else two or more on each node's cores."""
+    cores = (int(node.get("CPU", 0)) for node in nodes)
+    slots = int(sum(node.get("GPU", 0) for node in nodes)) or sum(
+        max(count // CORES_PER_TRIAL, min(count, 2)) for count in cores
+    )
+    return worker_resources(nodes, max(slots, least), slots)

@@ -1,0 +1,117 @@
+"""Files that all nodes reach: under a path, or at an s3:// address."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from scnet.errors import UserError
+from scnet.files import digest, staged_file, user_cache
+
+_INDEX = ".index.json"  # written last, so a folder that has one is whole
+
+
+@dataclass(frozen=True)
+class StoragePath:
+    """A file or a folder. A file is replaced whole or not at all."""
+
+    url: str
+
+    def __truediv__(self, name: str) -> "StoragePath":
+        return StoragePath(f"{self.url.rstrip('/')}/{name}")
+
+    @property
+    def path(self) -> Path | None:
+        return None if self.url.startswith("s3://") else Path(self.url)
+
+    def read(self) -> bytes | None:
+        with self._system() as system, suppress(FileNotFoundError):
+            return system.cat_file(self.url)
+        return None
+
+    def write(self, content: bytes) -> None:
+        with self._system() as system:
+            if self.path is None:
+                system.pipe_file(self.url, content)
+                return
+            with staged_file(self.path) as staging, staging.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+
+    def read_json(self) -> Any:
+        return json.loads(self.read() or "null")
+
+    def write_json(self, content: Any) -> None:
+        self.write(json.dumps(content).encode())
+
+    def remove(self) -> None:
+        with self._system() as system, suppress(FileNotFoundError):
+            system.rm(self.url, recursive=True)
+
+    def is_whole(self) -> bool:
+        """Whether `send` has finished here."""
+        return (self / _INDEX).read() is not None
+
+    def send(self, folder: Path) -> None:
+        """Copy the files under `folder` to here."""
+        names = [p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file()]
+        with self._system() as system:
+            for name in names:
+                system.put_file(str(folder / name), (self / name).url)
+        (self / _INDEX).write_json(names)
+
+    def fetch(self, folder: Path) -> None:
+        """Copy what `send` put here into `folder`."""
+        if (names := (self / _INDEX).read_json()) is None:
+            raise UserError(f"{self.url} is missing from the storage.")
+        with self._system() as system:
+            for name in names:
+                if not (folder / name).resolve().is_relative_to(folder.resolve()):
+                    raise UserError(f"{self.url} names a file outside itself: {name}")
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                system.get_file((self / name).url, str(folder / name))
+
+    def cached(self) -> Path:
+        """This machine's copy of a folder that never changes. Its workers fetch it once."""
+        from filelock import FileLock
+
+        copy = user_cache() / "storage" / digest(self.url)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(copy.with_suffix(".lock")):
+            if not copy.exists():
+                shutil.rmtree(staging := copy.with_suffix(".partial"), ignore_errors=True)
+                self.fetch(staging)
+                staging.rename(copy)
+        return copy
+
+    @contextmanager
+    def _system(self) -> Iterator[Any]:
+        """fsspec's file system, as DVC uses it. Every failure in the block is an OSError."""
+        import fsspec
+
+        if self.path:
+            yield fsspec.filesystem("file", auto_mkdir=True)
+            return
+        from botocore.exceptions import BotoCoreError, ClientError
+
+        try:
+            yield fsspec.filesystem("s3", use_listings_cache=False)
+        except (BotoCoreError, ClientError, FileNotFoundError, PermissionError) as error:
+            raise OSError(f"{self.url}: {error}") from None
+
+
+@dataclass(frozen=True)
+class Storage:
+    """Where unfinished work is kept, and where nodes find the inputs that they cannot see."""
+
+    state: StoragePath
+    inputs: StoragePath | None = None  # None if every node sees the project's folder
+
+    @classmethod
+    def at(cls, folder: Path) -> "Storage":
+        return cls(StoragePath(str(folder.resolve())))

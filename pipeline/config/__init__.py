@@ -1,0 +1,1 @@
+"""The schemas of `params.yaml` and of the presets in `conf/`."""

@@ -1,0 +1,142 @@
+"""The schema of `params.yaml`."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Literal
+
+from scnet.config.presets import dotted, read_yaml
+from scnet.errors import UserError
+from scnet.settings import parse
+
+ExportFormat = Literal["openvino", "onnx", "torch"]
+
+
+def _at_least(least: int, key: str, value: float | None) -> None:
+    if value is not None and value < least:
+        raise UserError(f"{key} must be at least {least}, not {value}.")
+
+
+@dataclass(frozen=True)
+class Data:
+    source: Path = Path("conf/data/demo.yaml")
+    layout: str | None = None
+    ray: bool | None = True
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str = "sc-nano"
+    overrides: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Pretrain:
+    source: Path = Path("conf/data/none.yaml")
+    overrides: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Train:
+    recipe: str = "fast"
+    overrides: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Search:
+    preset: str = "default"
+    trials: int | None = None
+    minutes: float | None = None
+    seeds: int = 1
+    trial: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.trials is None and self.minutes is None:
+            raise UserError("the search needs a budget: set search.trials or search.minutes.")
+        _at_least(0, "search.trials", self.trials)
+        _at_least(0, "search.minutes", self.minutes)
+        _at_least(1, "search.seeds", self.seeds)
+
+
+@dataclass(frozen=True)
+class Finalists:
+    count: int = 4
+    overrides: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        _at_least(0, "finalists.count", self.count)
+
+
+@dataclass(frozen=True)
+class Release:
+    format: ExportFormat = "openvino"
+    int8: bool = False
+
+    def __post_init__(self) -> None:
+        if self.int8 and self.format == "torch":
+            raise UserError("release.int8 needs release.format to be openvino or onnx.")
+
+
+@dataclass(frozen=True)
+class Timing:
+    threads: int | None = None
+    node: str | None = None  # a Ray resource
+
+    def __post_init__(self) -> None:
+        _at_least(1, "timing.threads", self.threads)
+
+
+@dataclass(frozen=True)
+class Cluster:
+    workers: int | None = None
+    trial_workers: int = 1
+    restarts: int = 3
+    storage: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.storage and not re.fullmatch(r"s3://[\w.-]+(/[^?*\[@]*)?|/.*", self.storage):
+            raise UserError(  # without the value, which may hold a key
+                "cluster.storage must be an absolute path or s3://BUCKET/PREFIX. Credentials "
+                "belong in AWS's own variables or files, since DVC copies settings into dvc.lock."
+            )
+        _at_least(1, "cluster.trial_workers", self.trial_workers)
+        _at_least(1, "cluster.workers", self.workers)
+        _at_least(0, "cluster.restarts", self.restarts)
+
+
+@dataclass(frozen=True)
+class Params:
+    name: str = "scnet"
+    latency_budget_ms: float | None = None
+    data: Data = Data()
+    model: Model = field(default_factory=Model)
+    pretrain: Pretrain = field(default_factory=Pretrain)
+    train: Train = field(default_factory=Train)
+    search: Search = field(default_factory=lambda: Search(trials=12))
+    finalists: Finalists = field(default_factory=Finalists)
+    release: Release = Release()
+    timing: Timing = Timing()
+    cluster: Cluster = Cluster()
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"\w[\w.-]*", self.name):  # it goes into models:/NAME@ALIAS
+            raise UserError(f"name may hold letters, digits, '.', '_' and '-', not {self.name!r}.")
+        if self.latency_budget_ms is not None and self.latency_budget_ms <= 0:
+            raise UserError(f"latency_budget_ms must be above 0, not {self.latency_budget_ms}.")
+
+
+# In these sections every other key overrides a setting of the named model or recipe.
+_OPEN_SECTIONS = {"model": Model, "pretrain": Pretrain, "train": Train, "finalists": Finalists}
+
+
+def read_params(path: Path) -> Params:
+    """Read the file's own keys. `make_plan` checks the overrides and the presets they name."""
+    values = read_yaml(path)
+    for name, section in _OPEN_SECTIONS.items():
+        if isinstance(values.get(name), Mapping):
+            own = {item.name for item in fields(section)} - {"overrides"}
+            rest = {key: value for key, value in values[name].items() if key not in own}
+            values[name] = {key: values[name][key] for key in own & set(values[name])}
+            values[name]["overrides"] = dotted(rest)
+    return parse(Params, values, path.name)

@@ -1,0 +1,52 @@
+"""Times a study's candidates before they are trained.
+
+A machine's speed drifts by more than near candidates differ. So each is timed in turns with the
+study's base network, and its latency is that ratio times the base's own, which is measured once.
+"""
+
+import tempfile
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from pipeline.cluster.model_files import ModelFiles, pack, unpacked
+from pipeline.config.params import Release, Timing
+from pipeline.latency.timing import time_models
+from scnet.config.run_config import RunConfig
+from scnet.inference.latency import Latency, write_untrained
+
+BASE_SECONDS = 5.0
+CANDIDATE_SECONDS = 0.6
+
+
+class CandidateTimer:
+    def __init__(self, base: RunConfig, classes: int, release: Release, timing: Timing) -> None:
+        self._base, self._classes, self._release, self._timing = base, classes, release, timing
+        self.base_latency: Latency | None = None
+
+    def time(self, config: RunConfig) -> Latency:
+        """RuntimeError if the runtime cannot take the network."""
+        with unpacked(self._base_model) as base:
+            if self.base_latency is None:
+                (self.base_latency,) = time_models([base], self._timing, BASE_SECONDS)
+            if config.network() == self._base.network():
+                return self.base_latency
+            with unpacked(self._untrained(config)) as candidate:
+                _, own = time_models([base, candidate], self._timing, CANDIDATE_SECONDS)
+        scaled = own.relative * self.base_latency.median_ms
+        # A study may go on elsewhere. Its figures stay those of the machine that it began on.
+        return replace(own, median_ms=scaled, hardware=self.base_latency.hardware)
+
+    @cached_property
+    def _base_model(self) -> ModelFiles:
+        return self._untrained(self._base)
+
+    def _untrained(self, config: RunConfig) -> ModelFiles:
+        size, release = config.recipe.size, self._release
+        assert size
+        with tempfile.TemporaryDirectory(prefix="scnet-") as name:
+            folder = Path(name)
+            write_untrained(
+                folder, config.spec, self._classes, size, release.format, int8=release.int8
+            )
+            return pack(folder)

@@ -1,0 +1,1 @@
+"""A project folder: creating it, upgrading it, and reading its settings."""

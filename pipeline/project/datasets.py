@@ -1,0 +1,60 @@
+"""Finds, downloads or generates a project's datasets, and prepares them."""
+
+import shutil
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+
+from pipeline.cluster.ray_data import prepare_dataset
+from pipeline.config.sources import DataSource, read_source
+from pipeline.project.folder import Project
+from scnet.data.demo import write_demo
+from scnet.data.readers.layouts import check_layout
+from scnet.errors import UserError
+
+
+def read_sources(project: Project) -> dict[str, DataSource]:
+    """Of `data` and `pretrain`. Only the first stages need them: a cluster may get just shards."""
+    params, root = project.params, project.root
+    data = read_source(root, params.data.source, "data.source")
+    if data.is_none:
+        raise UserError(f"data.source: {params.data.source} names no images.")
+    check_layout(params.data.layout)
+    return {"data": data, "pretrain": read_source(root, params.pretrain.source, "pretrain.source")}
+
+
+def check_present(root: Path, source: DataSource, key: str) -> None:
+    if source.path and not source.download and not (root / source.path).exists():
+        raise UserError(f"{key}: put the dataset at {root / source.path}, or name another.")
+
+
+def folder_of(root: Path, source: DataSource) -> Path:
+    """Where the images at `path` lie, once any download is complete."""
+    assert source.path
+    if not source.download:
+        return root / source.path
+    from scnet.data.download import fetch_coco
+
+    return fetch_coco(root / source.path, source.mirror)
+
+
+def prepare_source(
+    root: Path,
+    source: DataSource,
+    out: Path,
+    kind: str,
+    layout: str | None = None,
+    use_ray: bool | None = None,
+) -> None:
+    """Generate, download or find the images, and pack them into `out`."""
+    with tempfile.TemporaryDirectory() as scratch:
+        if source.path is None:
+            assert source.generate
+            raw = Path(scratch) / "demo"
+            write_demo(raw, **asdict(source.generate))
+        else:
+            raw = folder_of(root, source)
+        dataset = prepare_dataset(raw, out, layout=layout, use_ray=use_ray)
+    if dataset.kind != kind:
+        shutil.rmtree(out)
+        raise UserError(f"{source.path or 'The demo set'} holds {dataset.kind} data, not {kind}.")

@@ -1,0 +1,23 @@
+"""The installed code, as something that a project's results depend on."""
+
+import os
+import sysconfig
+from pathlib import Path
+
+from pipeline.dependencies import PACKAGES
+
+LINKS = ".code"
+
+
+def use_own_commands() -> None:
+    """Let DVC's stages find the `scnet` of this environment, whether or not it is activated."""
+    os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
+
+
+def link_code(root: Path, links: str = LINKS) -> None:
+    """Link `root/.code` to the installed packages, so that DVC sees an upgrade as a change."""
+    (root / links).mkdir(exist_ok=True)
+    for name, folder in PACKAGES.items():
+        link = root / links / name
+        link.unlink(missing_ok=True)
+        link.symlink_to(folder, target_is_directory=True)

@@ -1,0 +1,1 @@
+"""Exporting the finalists and registering them with MLflow."""

@@ -1,0 +1,112 @@
+"""A finalist as it would be deployed: exported, then scored and timed as that very file."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pipeline.config.params import Release, Timing
+from pipeline.dependencies import code_of
+from pipeline.latency.timing import time_models
+from pipeline.project.folder import Project
+from pipeline.release.record import Point
+from pipeline.release.versions import Versions
+from scnet.data.shards import Dataset
+from scnet.evaluation.evaluate import Evaluation, detect_split, summarise
+from scnet.files import digest
+from scnet.inference.detector import load
+from scnet.inference.latency import Latency
+from scnet.model.card import CARD, WEIGHTS, read_card, write_card
+
+TIMING_SECONDS = 20.0  # a shared machine can stay busy for several
+
+_DEPLOYED_CODE = ("inference", "model")  # with other code here, the same weights are a new model
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    settings: dict[str, Any]
+    run_id: str | None  # the run that trained it
+    trained: Path
+    deployed: Path
+    key: str  # equal for the same weights, data, format and code
+    detections: np.ndarray
+    evaluation: Evaluation
+
+    @property
+    def ap(self) -> float:
+        return self.evaluation.metrics["ap"]
+
+
+def prepare_candidate(
+    project: Project, finalist: Mapping[str, Any], versions: Versions, out: Path
+) -> Candidate:
+    """Put a line of `finalists.json` in a folder under `out`, and score it on validation.
+
+    A finalist that is registered already is fetched, not exported again, so its figures are
+    those of the file that the registry serves.
+    """
+    name, dataset = finalist["name"], Dataset(project.dataset)
+    trained, deployed = project.finalists / name, out / name
+    key = _key(trained, dataset, project.params.release)
+    if registered := versions.find(key):
+        shutil.copytree(registered[1], deployed)
+    else:
+        _export(trained, deployed, dataset, project.params.release)
+    detections = detect_split(load(deployed), dataset, "val")
+    result = summarise(dataset, "val", detections)
+    if not registered:
+        card = replace(read_card(deployed), threshold=result.threshold, metrics=result.metrics)
+        write_card(deployed, card)
+    settings, run_id = finalist["settings"], finalist["run_id"]
+    return Candidate(name, settings, run_id, trained, deployed, key, detections, result)
+
+
+def time_candidates(candidates: Sequence[Candidate], timing: Timing) -> list[Point]:
+    """Each candidate's point. Those of one shape share a timing, so noise cannot set them apart."""
+    cards = [read_card(candidate.deployed) for candidate in candidates]
+    shapes = [(card.spec.deployed(), card.size, card.nms) for card in cards]
+    best_last = sorted(zip(shapes, candidates, strict=True), key=lambda pair: pair[1].ap)
+    timed = {shape: candidate.deployed for shape, candidate in best_last}
+    measured = time_models([*timed.values()], timing, TIMING_SECONDS)
+    latencies = dict(zip(timed, measured, strict=True))
+    return [_point(c, latencies[shape]) for c, shape in zip(candidates, shapes, strict=True)]
+
+
+def _key(trained: Path, dataset: Dataset, release: Release) -> str:
+    card = replace(read_card(trained), threshold=0.0, metrics={})
+    weights = (trained / WEIGHTS).read_bytes()
+    code = code_of(*_DEPLOYED_CODE)
+    return digest(weights, asdict(card), dataset.fingerprint, asdict(release), *code)
+
+
+def _export(trained: Path, deployed: Path, dataset: Dataset, release: Release) -> None:
+    if release.format == "torch":
+        deployed.mkdir()
+        for name in (CARD, WEIGHTS):
+            shutil.copyfile(trained / name, deployed / name)
+        return
+    from scnet.inference.export import export  # brings PyTorch, which a rerun does without
+
+    images = dataset.split("train")  # never validation, which would flatter an INT8 model
+    export(trained, deployed, release.format, calibration=images if release.int8 else None)
+
+
+def _point(candidate: Candidate, latency: Latency) -> Point:
+    card = read_card(candidate.deployed)
+    return Point(
+        name=candidate.name,
+        ap=candidate.ap,
+        latency_ms=latency.median_ms,
+        latency={k: v for k, v in latency.figures().items() if isinstance(v, float)},
+        hardware=latency.hardware,
+        runtime=latency.runtime,
+        size=card.size,
+        threshold=card.threshold,
+        metrics=candidate.evaluation.metrics,
+        settings=candidate.settings,
+    )

@@ -1,0 +1,1 @@
+"""The paper's tables: fixed lists of runs, and their results as text."""

@@ -1,0 +1,1 @@
+"""Resumable training jobs on Ray Train."""

@@ -1,0 +1,174 @@
+"""Runs jobs on Ray Train's workers, and follows them from the driver."""
+
+import math
+import signal
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import ray.train
+from ray.train.torch import TorchTrainer
+
+from pipeline.cluster.connection import connected, is_private
+from pipeline.cluster.resources import WorkerResources, nodes, trial_resources, worker_resources
+from pipeline.config.params import Cluster
+from pipeline.training.job import JobProgress, TrainingJob, failure_noted, work
+from pipeline.training.polling import polling
+from pipeline.training.private_trainer import PrivateTrainer
+from pipeline.training.rendezvous import Rendezvous
+from scnet.data.shards import Dataset
+from scnet.errors import UserError
+from scnet.files import digest
+from scnet.progress import Bar, progress, say
+from scnet.training.defaults import run_size_of
+from scnet.training.headline import headline
+from scnet.training.run import Run
+
+_SILENT_SECONDS = 180
+
+
+def train_on_ray(
+    jobs: Sequence[TrainingJob],
+    cluster: Cluster,
+    title: str = "Training",
+    observe: Callable[[TrainingJob, JobProgress], None] = lambda job, progress: None,
+) -> None:
+    """Bring each job to its outcome, from wherever it stopped.
+
+    Workers lose time on each other. So jobs that can fill the cluster as trials do each train
+    alone, side by side. Fewer have all the workers, one after the other.
+    """
+    for job in jobs:
+        job.reopen()
+    if left := [job for job in jobs if not job.outcome()]:
+        with connected(), progress(title, len(left)) as bar:
+            follower = _Follower(left, bar, observe)
+            with polling(follower.look):
+                if workers := _side_by_side(len(jobs), cluster):
+                    workers = replace(workers, count=min(workers.count, len(left)))
+                    with suppress(UserError):  # one job may have used up everyone's restarts
+                        fit(jobs, workers, cluster.restarts, private=is_private(), apart=True)
+                for job in left:
+                    if not job.outcome():
+                        _with_all_workers(job, cluster)
+            follower.look()
+
+
+def _with_all_workers(job: TrainingJob, cluster: Cluster) -> None:
+    workers = worker_resources(nodes(), cluster.workers, _most_workers(job.run))
+    try:
+        fit([job], workers, cluster.restarts, private=is_private())
+    except UserError as error:  # the next job may do better
+        job.conclude({"status": "failed", "error": str(error)})
+
+
+def _side_by_side(jobs: int, cluster: Cluster) -> WorkerResources | None:
+    if jobs == 1 or cluster.workers or cluster.trial_workers > 1:
+        return None
+    workers = trial_resources(nodes())
+    return workers if jobs >= workers.count else None
+
+
+class _Follower:
+    """Tells the user, and `observe`, what the workers have written to the store."""
+
+    def __init__(
+        self,
+        jobs: Sequence[TrainingJob],
+        bar: Bar,
+        observe: Callable[[TrainingJob, JobProgress], None],
+    ) -> None:
+        self._jobs, self._bar, self._observe = jobs, bar, observe
+        self._last, self._heard = [job.progress() for job in jobs], time.monotonic()
+
+    def look(self) -> None:
+        if time.monotonic() - self._heard > _SILENT_SECONDS:
+            say(
+                "No word from the workers for a while. They may be validating, waiting for "
+                "resources (see `ray status`), or unable to write to the storage."
+            )
+            self._heard = math.inf
+        for place, job in enumerate(self._jobs):
+            last, self._last[place] = self._last[place], job.progress()
+            if self._last[place] != last:
+                self._show(self._last[place], last)
+        for job, now in zip(self._jobs, self._last, strict=True):
+            if now.start:
+                self._observe(job, now)
+
+    def _show(self, now: JobProgress, last: JobProgress) -> None:
+        if now.first and (now.start, now.first) != (last.start, last.first):
+            say(f"Resuming from step {now.first}, workers: {now.workers}")
+        if now.unsaved and not last.unsaved:
+            say("A checkpoint could not be saved. Is the storage full? Training goes on.")
+        if now.fraction:
+            scores = (headline(record.metrics) for record in reversed(now.history))
+            done = sum(progress.fraction for progress in self._last)
+            self._bar.update(done, next(filter(None, scores), ""))
+        self._heard = time.monotonic()
+
+
+def fit(
+    jobs: Sequence[TrainingJob],
+    workers: WorkerResources,
+    restarts: int,
+    *,
+    private: bool,
+    apart: bool = False,
+) -> None:
+    """UserError if the restarts run out. On a cluster it makes do with the workers that it can get.
+
+    Ray Train starts and restarts the workers. Their state is the jobs', so it stores none.
+    With `apart` they share out the jobs, and otherwise the batches of the one job.
+    """
+    if not (left := [job for job in jobs if not job.outcome()]):
+        return
+    count: Any = (1, workers.count) if not private and workers.count > 1 else workers.count
+    with tempfile.TemporaryDirectory() as scratch:
+        meeting = Rendezvous(folder=None if apart else Path(scratch))
+        trainer: Any = (PrivateTrainer if private else TorchTrainer)(
+            _work,
+            train_loop_config={"jobs": left, "apart": apart},
+            torch_config=meeting if private or apart else None,
+            scaling_config=ray.train.ScalingConfig(
+                num_workers=count,
+                use_gpu=workers.gpus > 0,
+                resources_per_worker=workers.resources,
+            ),
+            run_config=ray.train.RunConfig(
+                storage_path=scratch, failure_config=ray.train.FailureConfig(max_failures=restarts)
+            ),
+        )
+        # Ray holds a lost driver's workers for three minutes, under its run's id. This takes them.
+        run_id = digest([job.home.url for job in jobs])
+        object.__setattr__(trainer.train_run_context, "run_id", run_id)
+        handler = signal.getsignal(signal.SIGINT)
+        try:
+            trainer.fit()
+        except SystemExit:  # Ray Train answers Ctrl-C with exit status 0, which passes for success
+            raise KeyboardInterrupt from None
+        except ray.train.TrainingFailedError as error:
+            if not all(job.outcome() for job in jobs):
+                cause = str(error).strip().splitlines()[-1]
+                raise UserError(f"Training gave up after {restarts} restarts: {cause}") from None
+        finally:
+            if signal.getsignal(signal.SIGINT) is not handler:
+                signal.signal(signal.SIGINT, handler)
+
+
+def _most_workers(run: Run) -> int:
+    """One image of each mini-batch a worker."""
+    return max(run_size_of(run.recipe, Dataset(run.dataset)).batch // run.recipe.mini_batches, 1)
+
+
+def _work(config: dict[str, Any]) -> None:
+    jobs, context = config["jobs"], ray.train.get_context()
+    if not config["apart"]:
+        return work(*jobs)
+    for job in jobs[context.get_world_rank() :: context.get_world_size()]:
+        with failure_noted(job):
+            work(job)

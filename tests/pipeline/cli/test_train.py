@@ -1,0 +1,70 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from pipeline.cli.train import train
+from scnet.data.demo import write_demo
+from scnet.errors import UserError
+from scnet.model.card import read_card
+from scnet.training import run as loop
+
+TINY = {"size": 64, "epochs": 2, "changes": ["model.width=0.25", "batch=8", "checkpoint_seconds=0"]}
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("train") / "data"
+    write_demo(folder, kind="detection", train=16, val=4, size=64)
+    return folder
+
+
+def test_an_interrupted_run_leaves_no_model_and_resumes(source, tmp_path, monkeypatch, capsys):
+    def interrupt(event):
+        raise KeyboardInterrupt
+
+    out, whole = tmp_path / "a model", loop.train
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(loop, "train", lambda *arguments: whole(*arguments, interrupt))
+        train(source, out, **TINY)
+    assert not out.exists()
+    train(source, out, **TINY)
+    assert "Resuming from step 1" in capsys.readouterr().err
+    assert json.loads((out / "metrics.json").read_text())["steps"] == 4
+    assert list(tmp_path.iterdir()) == [out]
+
+
+def test_from_keeps_the_parents_network_and_one_worker_needs_no_ray(source, tmp_path):
+    train(source, tmp_path / "first", **TINY)
+    script = (
+        "import sys; from pipeline.cli import app; app(sys.argv[1:], standalone_mode=False); "
+        "assert 'ray' not in sys.modules"
+    )
+    options = ["--out", "second", "--from", "first", "--size", "96", "--epochs", "0.5"]
+    subprocess.run(
+        [sys.executable, "-c", script, "train", source, *options], cwd=tmp_path, check=True
+    )
+    card = read_card(tmp_path / "second")
+    assert (card.spec.width, card.size) == (0.25, 96)
+
+
+def test_a_users_folder_is_refused_before_the_data_is_read(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(UserError, match="holds other files"):
+        train(tmp_path / "no data", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"epochs": 1, "minutes": 1}, "not both"),
+        ({"size": 100}, "multiple of 32"),
+        ({"model": "sc-60"}, "no model named"),
+        ({"recipe": "slow"}, "no recipe preset"),
+        ({"changes": ["model.activaton=mish"]}, "Did you mean 'activation'"),
+    ],
+)
+def test_a_bad_option_is_refused_before_the_data_is_read(tmp_path, options, message):
+    with pytest.raises(UserError, match=message):
+        train(tmp_path / "no data", tmp_path / "out", **options)
