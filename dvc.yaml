@@ -1,18 +1,23 @@
-# DVC does not see imports, so each stage lists the code that decides its result.
-# In a project, `code` is a folder of links to the installed packages; `scnet init .` renews them.
+# `code` is the folder that holds scnet's two packages. In a project it holds links to the installed
+# ones, which `scnet init .` renews.
 vars:
   - code: .
 
 stages:
+  # Lists the code that each of the other stages runs, so that an edit reruns only what it affects.
+  hash_code:
+    cmd: scnet stage hash_code
+    deps:
+      - ${code}/scnet
+      - ${code}/pipeline
+    outs: [outputs/code]
+
   prepare:
     cmd: scnet stage prepare
     params: [data]
     deps:
       - ${data.source}
-      - ${code}/scnet/data
-      - ${code}/pipeline/cluster/ray_data.py
-      - ${code}/pipeline/config/sources.py
-      - ${code}/pipeline/stages/prepare.py
+      - outputs/code/prepare.json
     outs: [outputs/dataset]
 
   prepare_pretrain:
@@ -20,10 +25,7 @@ stages:
     params: [pretrain.source]
     deps:
       - ${pretrain.source}
-      - ${code}/scnet/data
-      - ${code}/pipeline/cluster/ray_data.py
-      - ${code}/pipeline/config/sources.py
-      - ${code}/pipeline/stages/prepare_pretrain.py
+      - outputs/code/prepare_pretrain.json
     outs: [outputs/pretrain-dataset]
 
   pretrain:
@@ -32,12 +34,7 @@ stages:
     deps:
       - outputs/pretrain-dataset
       - conf/recipe/${train.recipe}.yaml
-      - ${code}/scnet/data
-      - ${code}/scnet/model
-      - ${code}/scnet/training
-      - ${code}/scnet/inference/letterbox.py
-      - ${code}/pipeline/training/job.py
-      - ${code}/pipeline/stages/pretrain.py
+      - outputs/code/pretrain.json
     outs: [outputs/backbone]
 
   train:
@@ -47,16 +44,7 @@ stages:
       - outputs/dataset
       - outputs/backbone
       - conf/recipe/${train.recipe}.yaml
-      - ${code}/scnet/data
-      - ${code}/scnet/model
-      - ${code}/scnet/training
-      - ${code}/scnet/inference/detector.py
-      - ${code}/scnet/inference/letterbox.py
-      - ${code}/scnet/inference/nms.py
-      - ${code}/scnet/evaluation/coco.py
-      - ${code}/scnet/evaluation/evaluate.py
-      - ${code}/pipeline/training/job.py
-      - ${code}/pipeline/stages/train.py
+      - outputs/code/train.json
     outs: [outputs/trained]
 
   search:
@@ -67,17 +55,7 @@ stages:
       - outputs/trained
       - conf/recipe
       - conf/search/${search.preset}.yaml
-      - ${code}/scnet/data
-      - ${code}/scnet/model
-      - ${code}/scnet/training
-      - ${code}/scnet/inference
-      - ${code}/pipeline/frontier.py
-      - ${code}/pipeline/training/job.py
-      - ${code}/pipeline/project/plan.py
-      - ${code}/pipeline/latency/timing.py
-      - ${code}/pipeline/search
-      - ${code}/pipeline/tables
-      - ${code}/pipeline/stages/search.py
+      - outputs/code/search.json
     outs: [outputs/search]
 
   finalists:
@@ -87,11 +65,7 @@ stages:
       - outputs/dataset
       - outputs/trained
       - outputs/search
-      - ${code}/pipeline/training/job.py
-      - ${code}/pipeline/project/plan.py
-      - ${code}/pipeline/training/ray_train.py
-      - ${code}/pipeline/search/selection.py
-      - ${code}/pipeline/stages/finalists.py
+      - outputs/code/finalists.json
     outs: [outputs/finalists]
 
   release:
@@ -100,18 +74,7 @@ stages:
     deps:
       - outputs/dataset
       - outputs/finalists
-      - ${code}/scnet/model
-      - ${code}/scnet/inference
-      - ${code}/scnet/evaluation
-      - ${code}/pipeline/frontier.py
-      - ${code}/pipeline/release/candidates.py
-      - ${code}/pipeline/release/publish.py
-      - ${code}/pipeline/release/registry.py
-      - ${code}/pipeline/release/record.py
-      - ${code}/pipeline/release/serving.py
-      - ${code}/pipeline/latency/timing.py
-      - ${code}/pipeline/release/versions.py
-      - ${code}/pipeline/stages/release.py
+      - outputs/code/release.json
     outs:
       - outputs/released
       # Uncached, so DVC runs this stage again for earlier settings, and the aliases move back.
@@ -125,11 +88,7 @@ stages:
       - outputs/dataset
       - outputs/search
       - outputs/released
-      - ${code}/scnet/evaluation
-      - ${code}/pipeline/frontier.py
-      - ${code}/pipeline/release/record.py
-      - ${code}/pipeline/report
-      - ${code}/pipeline/stages/report.py
+      - outputs/code/report.json
     outs:
       - reports/index.html: {cache: false}
       - reports/plots: {cache: false}

@@ -26,10 +26,12 @@ def init(
 ) -> None:
     """Make a project that `dvc repro` runs: dvc.yaml, params.yaml and conf/.
 
-    In an existing project it only renews the links to the installed code, as a clone needs.
+    In an existing project, it renews the links to the installed code and upgrades dvc.yaml.
+    Run it after cloning a project or upgrading scnet.
 
     Example: scnet init cells --data data/cells --latency-budget-ms 2
     """
+    from pipeline.project.dvc_yaml import upgrade_stages
     from pipeline.project.folder import Project
     from pipeline.project.installed import LINKS
     from pipeline.project.remote import link_remote
@@ -41,6 +43,8 @@ def init(
         and not (data or pretrain or latency_budget_ms)
     ):
         settle(folder)
+        if upgrade_stages(folder):
+            say("Upgraded dvc.yaml. Your own stages and settings are kept.")
         link_remote(Project(folder))
         say(f"{folder} is a project already. Renewed its links to the installed code.")
         return

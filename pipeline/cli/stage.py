@@ -6,12 +6,9 @@ from typing import Annotated
 
 from typer import Argument
 
+from pipeline.stages import STAGES
 from scnet.errors import UserError, suggest
 
-STAGES = (
-    "watch", "prepare", "prepare_pretrain", "pretrain", "train", "search", "finalists", "release",
-    "report",
-)  # fmt: skip
 _LOCAL = ("release", "report")  # they need no worker
 
 
@@ -30,6 +27,8 @@ def stage(name: Annotated[str, Argument(help=f"One of: {', '.join(STAGES)}.")]) 
         raise UserError(f"There is no stage {name!r}. {suggest(name, STAGES)}")
     project = Project()
     make_plan(project)  # whichever stage runs first finds a bad setting of any later one
+    if name == "hash_code":  # it reads only the installed code, so it needs no server or cluster
+        return import_module("pipeline.stages.hash_code").run(project)
     for needed in project.inputs(name):
         if not needed.exists():
             raise UserError(f"{name} needs {needed}. `dvc repro {name}` makes that first.")

@@ -12,7 +12,7 @@ from pipeline.cluster.resources import (
     on_node,
 )
 from pipeline.cluster.storage import StoragePath
-from pipeline.dependencies import training_code
+from pipeline.dependencies import study_code
 from scnet.errors import UserError
 
 ANSWER_SECONDS = 120
@@ -93,6 +93,6 @@ def _inspect(probe: StoragePath, paths: tuple[Path, ...]) -> tuple[dict[str, str
 def _versions() -> dict[str, str]:
     return {
         "Python": ".".join(platform.python_version_tuple()[:2]),
-        "scnet code": training_code(),
+        "scnet code": study_code(),
         "torch": metadata.version("torch").partition("+")[0],  # a head may have the CPU build
     }

@@ -3,9 +3,9 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -111,6 +111,12 @@ class Storage:
 
     state: StoragePath
     inputs: StoragePath | None = None  # None if every node sees the project's folder
+    # For an upgraded project: digests of today's code, each with the older one that it stands for.
+    same_code: Mapping[str, str] = field(default_factory=dict)
+
+    def code(self, current: str) -> str:
+        """The digest under which the work of the `current` code is filed here."""
+        return self.same_code.get(current, current)
 
     @classmethod
     def at(cls, folder: Path) -> "Storage":

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from pipeline.cluster.storage import Storage, StoragePath
 from pipeline.config.params import Params, read_params
@@ -19,6 +20,7 @@ class Project:
     def __init__(self, root: Path = Path()) -> None:
         self.root = root.resolve()
         outputs = self.root / "outputs"
+        self.code = outputs / "code"
         self.watched = outputs / "watched"
         self.dataset = outputs / "dataset"
         self.pretrain_dataset = outputs / "pretrain-dataset"
@@ -45,11 +47,18 @@ class Project:
     @property
     def storage(self) -> Storage:
         """DVC deletes a stage's outputs before it runs, so what a rerun resumes from lies apart."""
-        if self.shared:
-            return Storage(self.shared / "state" / self.params.name, self.shared / "inputs")
-        return Storage.at(self.root / ".scnet" / "state")
+        same_code = self.stages.get("hash_code", {}).get("meta", {}).get("same_code", {})
+        if shared := self.shared:
+            return Storage(shared / "state" / self.params.name, shared / "inputs", same_code)
+        return Storage(StoragePath(str(self.root / ".scnet" / "state")), None, same_code)
+
+    @cached_property
+    def stages(self) -> dict[str, Any]:
+        """The stages of the project's own `dvc.yaml`."""
+        return read_yaml(self.root / "dvc.yaml").get("stages", {})
 
     def inputs(self, stage: str) -> list[Path]:
-        """The outputs of earlier stages that `dvc.yaml` lists for a stage."""
+        """The outputs of earlier stages that a stage reads."""
         deps = read_yaml(TEMPLATE / "dvc.yaml")["stages"].get(stage, {}).get("deps", ())
-        return [self.root / path for path in deps if path.startswith("outputs/")]
+        paths = [self.root / path for path in deps if path.startswith("outputs/")]
+        return [path for path in paths if path.parent != self.code]

@@ -10,6 +10,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from pipeline.config.sources import check_watchable
+from pipeline.project.dvc_yaml import write_stages
 from pipeline.project.folder import TEMPLATE
 from pipeline.project.installed import LINKS, link_code
 from scnet.config.presets import CONF, dotted, read_yaml
@@ -45,7 +46,7 @@ def create_project(
     (root / "params.yaml").write_text(params, "utf-8")
     for key, path in large.items():
         YAML().dump({"path": path}, root / _preset_for(key))
-    (root / "dvc.yaml").write_text(_stages(watch=bool(large) or preset == "coco"), "utf-8")
+    write_stages(root, watch=bool(large) or preset == "coco")
     with (root / ".gitignore").open("a") as ignored:
         ignored.write("\n".join(("", *_IGNORED, "")))
     _init_dvc(root)
@@ -77,27 +78,6 @@ def _preset_for(key: str) -> str:
     return f"conf/data/my-{key.removesuffix('.source')}.yaml"
 
 
-def _stages(*, watch: bool) -> str:
-    """dvc.yaml. DVC cannot switch `always_changed` by a parameter, so `watch` is written in."""
-    yaml = YAML()
-    yaml.indent(sequence=4, offset=2)
-    content = yaml.load(TEMPLATE / "dvc.yaml")
-    content["vars"][0]["code"] = LINKS
-    if watch:
-        outs = ["outputs/watched/data.json", "outputs/watched/pretrain.json"]
-        stage = {"cmd": "scnet stage watch", "always_changed": True, "outs": outs}
-        content["stages"].insert(0, "watch", stage)
-        for name, out in zip(("prepare", "prepare_pretrain"), outs, strict=True):
-            content["stages"][name]["deps"].insert(0, out)
-    return _dump(yaml, content)
-
-
-def _dump(yaml: YAML, content: Any) -> str:
-    text = io.StringIO()
-    yaml.dump(content, text)
-    return text.getvalue()
-
-
 def _params(preset: str, given: dict[str, Any]) -> str:
     """The template with the preset's values and the user's, and with its comments."""
     if preset not in PRESETS:
@@ -119,7 +99,8 @@ def _params(preset: str, given: dict[str, Any]) -> str:
             section[last] = value
         else:  # the blank line that ends a section belongs to its last key
             section.insert(len(section) - 1, last, value)
-    return _dump(yaml, params)
+    yaml.dump(params, text := io.StringIO())
+    return text.getvalue()
 
 
 def _init_dvc(root: Path) -> None:

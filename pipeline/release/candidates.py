@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.config.params import Release, Timing
-from pipeline.dependencies import code_of
+from pipeline.dependencies import code_digest
 from pipeline.latency.timing import time_models
 from pipeline.project.folder import Project
 from pipeline.release.record import Point
@@ -23,7 +23,8 @@ from scnet.model.card import CARD, WEIGHTS, read_card, write_card
 
 TIMING_SECONDS = 20.0  # a shared machine can stay busy for several
 
-_DEPLOYED_CODE = ("inference", "model")  # with other code here, the same weights are a new model
+# After a change to this code, the same weights are registered as a new version.
+_DEPLOYED_CODE = ("scnet.inference.detector", "scnet.inference.export")
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,8 @@ def time_candidates(candidates: Sequence[Candidate], timing: Timing) -> list[Poi
 def _key(trained: Path, dataset: Dataset, release: Release) -> str:
     card = replace(read_card(trained), threshold=0.0, metrics={})
     weights = (trained / WEIGHTS).read_bytes()
-    code = code_of(*_DEPLOYED_CODE)
-    return digest(weights, asdict(card), dataset.fingerprint, asdict(release), *code)
+    code = code_digest(*_DEPLOYED_CODE)
+    return digest(weights, asdict(card), dataset.fingerprint, asdict(release), code)
 
 
 def _export(trained: Path, deployed: Path, dataset: Dataset, release: Release) -> None:

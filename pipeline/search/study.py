@@ -11,7 +11,7 @@ from typing import Any
 
 from pipeline.cluster.storage import Storage, StoragePath
 from pipeline.config.params import Cluster, Release, Timing
-from pipeline.dependencies import training_code
+from pipeline.dependencies import study_code
 from pipeline.latency.candidate_timer import CandidateTimer
 from pipeline.search.mlflow_runs import StudyRuns
 from pipeline.search.trials import Trial, write_trials
@@ -51,7 +51,9 @@ class Study:
         self.context, self._dataset = context, Dataset(context.dataset)
         timed = asdict(context.release), asdict(context.timing)
         params = base.values() | params
-        key = digest(identity, params, self._dataset.fingerprint, timed, training_code())
+        key = digest(
+            identity, params, self._dataset.fingerprint, timed, context.storage.code(study_code())
+        )
         self._name = f"studies/{key}"
         self._file = context.storage.state / self._name / "study.json"
         self.trials: list[Trial] = []

@@ -4,16 +4,15 @@ import shutil
 from pathlib import Path
 
 from pipeline.config.table import Table
-from pipeline.dependencies import training_code
 from pipeline.project.folder import Project
 from pipeline.project.plan import make_plan
 from pipeline.search.selection import choose_finalists
 from pipeline.search.trials import Trial, read_trials
-from pipeline.training.job import TrainingJob
+from pipeline.training.job import TrainingJob, job_key
 from pipeline.training.tracked import RUN, TrackedJob, train_tracked
 from scnet.config.run_config import RunConfig
 from scnet.errors import UserError
-from scnet.files import digest, read_json, staged_folder, write_json
+from scnet.files import read_json, staged_folder, write_json
 from scnet.progress import say
 from scnet.training.headline import headline
 from scnet.training.run import Run
@@ -78,7 +77,7 @@ def _continuation(project: Project, base: RunConfig, trial: Trial) -> tuple[RunC
     """The run that goes on from a trial's weights, and its job's name in the storage."""
     config = base.then(trial.settings, trial.name)
     run = Run(project.dataset, config.spec, config.recipe, _model(project, trial))
-    return config, run, f"finalists/{digest(run.fingerprint, training_code(), _study(project))}"
+    return config, run, f"finalists/{job_key(run, project.storage, _study(project))}"
 
 
 def _study(project: Project) -> str:

@@ -23,7 +23,6 @@ from pipeline.project.remote import REMOTE, link_remote
 from pipeline.submission.spec import RESULTS, JobSpec, copy_files, dvc, write_bundle
 from pipeline.tracking.addresses import tracking_server
 from pipeline.tracking.tracker import git_commit
-from scnet.config.presets import read_yaml
 from scnet.errors import UserError
 from scnet.progress import say
 
@@ -87,7 +86,7 @@ class Submission:
     def _prepare_here(self) -> tuple[str, ...]:
         """Sources that lie on this machine travel as shards."""
         root = self.project.root
-        stages = tuple(s for s in _PREPARING if s in read_yaml(root / "dvc.yaml")["stages"])
+        stages = tuple(s for s in _PREPARING if s in self.project.stages)
         link_remote(self.project)
         if dvc(root, "repro", *stages) or dvc(root, "push", "--remote", REMOTE, *stages):
             raise UserError("Preparing the data failed, so nothing was submitted.")
@@ -135,12 +134,12 @@ class Submission:
             with tempfile.TemporaryDirectory() as scratch:
                 results.fetch(Path(scratch))
                 copy_files(Path(scratch), project.root, RESULTS)
-            stages = read_yaml(project.root / "dvc.yaml")["stages"]
-            if dvc(project.root, "pull", "--remote", REMOTE, "--allow-missing", *stages):
+            if dvc(project.root, "pull", "--remote", REMOTE, "--allow-missing", *project.stages):
                 raise UserError(
                     "Cannot pull the job's outputs. Move any files of your own out of outputs/, "
                     "check the storage, and run this again."
                 )
+            dvc(project.root, "repro", "--quiet", "hash_code")  # the job hashed its copy of scnet
             results.remove()
         project.job_spec.unlink()
         self.spec = None

@@ -15,6 +15,7 @@ from typing import Any
 from torch import distributed
 
 from pipeline.cluster.storage import Storage, StoragePath
+from pipeline.dependencies import training_code
 from pipeline.tracking.outages import PATIENCE
 from pipeline.training.polling import polling
 from scnet.data.shards import Dataset
@@ -102,6 +103,12 @@ class TrainingJob:
     def fetch_model(self, out: Path) -> None:
         with staged_folder(out) as folder:
             (self.home / "model").fetch(folder)
+
+
+def job_key(run: Run, storage: Storage, *context: str) -> str:
+    """Equal for runs with the same data, settings, starting weights and training code."""
+    code = training_code(Dataset(run.dataset).kind)
+    return digest(run.fingerprint, storage.code(code), *context)
 
 
 class _TooWeakError(Exception):

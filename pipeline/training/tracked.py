@@ -5,15 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from pipeline.dependencies import training_code
 from pipeline.project.folder import Project
 from pipeline.tracking.outages import attempt
 from pipeline.tracking.tracker import Tracker
-from pipeline.training.job import JobProgress, TrainingJob
+from pipeline.training.job import JobProgress, TrainingJob, job_key
 from pipeline.training.ray_train import train_on_ray
 from scnet.config.run_config import RunConfig
 from scnet.data.shards import Dataset
-from scnet.files import digest, write_json
+from scnet.files import write_json
 from scnet.progress import say
 from scnet.training.headline import headline
 from scnet.training.run import Run
@@ -33,7 +32,7 @@ def train_stage(
 ) -> None:
     """Train a stage's one model. The job is kept, since DVC may never get to push the result."""
     run = Run(dataset, config.spec, config.recipe, start)
-    job = TrainingJob.of(run, f"runs/{digest(run.fingerprint, training_code())}", project.storage)
+    job = TrainingJob.of(run, f"runs/{job_key(run, project.storage)}", project.storage)
     (run_id,) = train_tracked(project, name, [TrackedJob(name, config, job)])
     say(f"{name}: {headline(job.metrics())}")
     job.fetch_model(out)

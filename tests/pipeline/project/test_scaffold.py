@@ -7,8 +7,8 @@ import pytest
 
 import scnet
 from pipeline.cli.init import init
-from pipeline.cli.stage import STAGES
 from pipeline.project.folder import Project
+from pipeline.stages import STAGES
 from scnet.config.presets import read_yaml
 from scnet.data.demo import write_demo
 from scnet.errors import UserError
@@ -20,11 +20,11 @@ def test_every_dependency_of_a_new_project_exists_or_comes_from_a_stage(tmp_path
     init(tmp_path / "a project")
     with Repo(str(tmp_path / "a project")) as repo:
         stages = repo.index.stages
-        made = {out.fs_path for stage in stages for out in stage.outs}
-        missing = [d.fs_path for s in stages for d in s.deps if not (d.exists or d.fs_path in made)]
+        made = tuple(out.fs_path for stage in stages for out in stage.outs)
+        absent = [d.fs_path for stage in stages for d in stage.deps if not d.exists]
         assert [stage.name for stage in stages] == [name for name in STAGES if name != "watch"]
         assert (repo.config["core"]["analytics"], repo.config["core"]["check_update"]) == (0, 0)
-    assert missing == []
+    assert [path for path in absent if not path.startswith(made)] == []
 
 
 def test_own_data_goes_into_the_settings_and_turns_pretraining_off(tmp_path, monkeypatch):

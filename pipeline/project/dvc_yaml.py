@@ -1,0 +1,63 @@
+"""A project's dvc.yaml: writing a new one, and upgrading one that an earlier scnet wrote."""
+
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from pipeline.dependencies import study_code, training_code
+from pipeline.project.folder import TEMPLATE
+from pipeline.project.installed import LINKS
+from scnet.config.presets import read_yaml
+from scnet.files import staged_file
+
+# The digest of the first release's training code, which is in the keys of its jobs and studies.
+_FIRST_RELEASE = "b28e41941cf594b8"
+
+
+def write_stages(root: Path, *, watch: bool) -> None:
+    """DVC cannot switch `always_changed` by a parameter, so the `watch` stage is written in."""
+    content = _yaml().load(TEMPLATE / "dvc.yaml")
+    content["vars"][0]["code"] = LINKS
+    if watch:
+        outs = ["outputs/watched/data.json", "outputs/watched/pretrain.json"]
+        stage = {"cmd": "scnet stage watch", "always_changed": True, "outs": outs}
+        content["stages"].insert(0, "watch", stage)
+        for name, out in zip(("prepare", "prepare_pretrain"), outs, strict=True):
+            content["stages"][name]["deps"].insert(0, out)
+    _write(root, content)
+
+
+def upgrade_stages(root: Path) -> bool:
+    """Replace the first release's lists of modules with the `hash_code` stage, if it has them.
+
+    All else in the file stays. The project goes on using that release's checkpoints, trained
+    models and studies, until the training code next changes.
+    """
+    if "hash_code" in read_yaml(root / "dvc.yaml").get("stages", ["hash_code"]):
+        return False
+    content, template = _yaml().load(root / "dvc.yaml"), read_yaml(TEMPLATE / "dvc.yaml")["stages"]
+    for name in template.keys() & content["stages"].keys():
+        deps = content["stages"][name].setdefault("deps", [])
+        for place in reversed(range(len(deps))):
+            if deps[place].startswith(("${code}/scnet/", "${code}/pipeline/")):
+                del deps[place]
+        deps.append(f"outputs/code/{name}.json")
+    codes = training_code("classification"), training_code("detection"), study_code()
+    meta = {"same_code": dict.fromkeys(codes, _FIRST_RELEASE)}
+    content["stages"].insert(0, "hash_code", template["hash_code"] | {"meta": meta})
+    _write(root, content)
+    return True
+
+
+def _yaml() -> YAML:
+    """Keeps comments, quotes and long lines."""
+    yaml = YAML()
+    yaml.indent(sequence=4, offset=2)
+    yaml.preserve_quotes, yaml.width = True, 4096
+    return yaml
+
+
+def _write(root: Path, content: Any) -> None:
+    with staged_file(root / "dvc.yaml") as staging:
+        _yaml().dump(content, staging)
