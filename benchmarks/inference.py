@@ -29,10 +29,10 @@ from scnet.data.letterbox import fitted, input_size, resize, size_of
 from scnet.evaluation.evaluate import detect_split, evaluate
 from scnet.inference.agreement import generated_image
 from scnet.inference.detector import Detector
-from scnet.inference.export import Format, export, write_export
+from scnet.inference.export import export, write_export
 from scnet.inference.latency import measure
 from scnet.inference.nms import suppress
-from scnet.model.card import ModelCard, read_card, write_card
+from scnet.model.card import ExportFormat, ModelCard, read_card, write_card
 
 PEERS = ("yolo11n", "yolo26n")
 LARGE_SETS = ("chess", "bccd", "aquarium")
@@ -42,7 +42,7 @@ FOLDER_IMAGES = 1000
 ENVIRONMENT = dict(os.environ)  # before the peer's import limits every later command to one thread
 
 
-def exported(model: Path, format: Format, int8_on: str | None = None) -> Path:
+def exported(model: Path, format: ExportFormat, int8_on: str | None = None) -> Path:
     out = WORK / "exports" / f"{model.name}-{format}{'-int8' if int8_on else ''}"
     export(model, out, format, dataset(int8_on).split("train") if int8_on else None)
     return out

@@ -10,7 +10,8 @@ import torch
 
 from benchmarks.harness import CORES, WORK, Figures
 from scnet.data.shards import Dataset
-from scnet.evaluation.evaluate import MAX_DETECTIONS, SCORE_FLOOR
+from scnet.evaluation.evaluate import SCORE_FLOOR
+from scnet.evaluation.limits import COCO_LIMIT
 from scnet.files import write_json
 
 # Its defaults are poor on short runs. Its bfloat16 and channels-last options refuse a CPU.
@@ -104,7 +105,7 @@ def detections(network: Any, dataset: Dataset, size: int | list[int], **options:
     for index in range(len(split)):
         bgr = np.ascontiguousarray(split.image(index)[..., ::-1])
         (result,) = network.predict(
-            bgr, imgsz=size, conf=SCORE_FLOOR, max_det=MAX_DETECTIONS, verbose=False, **options
+            bgr, imgsz=size, conf=SCORE_FLOOR, max_det=COCO_LIMIT, verbose=False, **options
         )
         found = result.boxes.data.cpu().numpy().astype(np.float64)
         found[:, 2:4] -= found[:, :2]

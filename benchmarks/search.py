@@ -68,7 +68,7 @@ def pipeline(data: str) -> Figures:
     points = [
         {key: point[key] for key in ("name", "ap", "latency_ms", "settings")}
         | {"ap_again": again("evaluate", point["uri"], str(source(data)))["ap"]}
-        | {"latency_again": again("bench", point["uri"])["median_ms"]}
+        | {"latency_again": again("bench", point["uri"])["paced_ms"]}
         for point in read_json(project.reports / "frontier.json")
     ]
     seconds = {name: round(end - stages[name]) for name, end in zip(stages, ends, strict=True)}
@@ -94,8 +94,8 @@ def _latency_of(project: Project) -> Callable[[Figures], float]:
     base, params = make_plan(project).train, project.params
     classes = len(Dataset(project.dataset).classes)
     stopwatch = CandidateTimer(base, classes, params.release, params.timing)
-    own = stopwatch.time(base).median_ms
-    return lambda settings: stopwatch.time(base.then(settings, "")).median_ms / own
+    own = stopwatch.time(base).paced_ms
+    return lambda settings: stopwatch.time(base.then(settings, "")).paced_ms / own
 
 
 def _timed(project: Project, rivals: dict[str, Figures]) -> tuple[list[Figures], list[Figures]]:
@@ -107,7 +107,7 @@ def _timed(project: Project, rivals: dict[str, Figures]) -> tuple[list[Figures],
     ]
     latencies = time_models([project.root / point["model"] for point in both], Timing(), 20)
     points = [
-        {"name": point["name"], "ap": round(point["ap"], 4), "latency_ms": round(own.median_ms, 3)}
+        {"name": point["name"], "ap": round(point["ap"], 4), "latency_ms": round(own.paced_ms, 3)}
         for point, own in zip(both, latencies, strict=True)
     ]
     return points[: len(ours)], points[len(ours) :]

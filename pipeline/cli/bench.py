@@ -30,7 +30,7 @@ def bench(
     from pipeline.release.registry import resolve_model
     from scnet.files import check_output_file, write_json
     from scnet.inference.detector import as_array, load
-    from scnet.inference.latency import DEFAULT_IMAGE, measure
+    from scnet.inference.latency import DEFAULT_IMAGE, PAUSE_SECONDS, measure
     from scnet.inference.sources import find_files, is_video
 
     if not 0 < seconds <= 3600:
@@ -49,13 +49,16 @@ def bench(
     print(f"runtime            {latency.runtime} at {detector.card.size} px")
     print(f"hardware           {latency.hardware}")
     print(f"images             {given}")
-    print(f"median             {latency.median_ms:.2f} ms in the quietest turn")
-    print(f"  preparation      {latency.prepare_ms:.2f} ms")
-    print(f"  network          {latency.network_ms:.2f} ms")
-    print(f"  post-processing  {latency.post_ms:.2f} ms")
-    print(f"median of all      {latency.overall_ms:.2f} ms")
-    print(f"95th percentile    {latency.p95_ms:.2f} ms")
-    print(f"throughput         {latency.per_second:.1f} images/s")
+    print(f"{PAUSE_SECONDS * 1000:.0f} ms between images (the pace of a latency budget)")
+    print(f"  median           {latency.paced_ms:.2f} ms")
+    print(f"  95th percentile  {latency.paced_p95_ms:.2f} ms")
+    print("back to back")
+    print(f"  median           {latency.median_ms:.2f} ms")
+    print(f"    preparation    {latency.prepare_ms:.2f} ms")
+    print(f"    network        {latency.network_ms:.2f} ms")
+    print(f"    selection      {latency.post_ms:.2f} ms")
+    print(f"  95th percentile  {latency.p95_ms:.2f} ms")
+    print(f"  throughput       {latency.per_second:.1f} images/s")
     if json:
         write_json(json, latency.figures() | {"size": detector.card.size, "images": given})
         say(f"Wrote {json}")

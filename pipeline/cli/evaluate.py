@@ -31,6 +31,7 @@ def evaluate(
     from scnet.data.prepare import open_dataset
     from scnet.data.summary import SUMMARY
     from scnet.evaluation.evaluate import detect_split, has_objects, summarise
+    from scnet.evaluation.limits import most_objects
     from scnet.evaluation.results import write_results
     from scnet.inference.detector import load
 
@@ -58,6 +59,11 @@ def evaluate(
         say(f"The model lacks {len(unknown)} of the dataset's classes, such as {unknown[0]!r}.")
 
     images = dataset.split(split)
+    if (most := most_objects(images)) > detector.card.max_detections:
+        say(
+            f"An image has {most} objects, and this model gives at most "
+            f"{detector.card.max_detections} boxes. Raise max_detections in its model.json."
+        )
     with progress("Detecting", len(images)) as bar:
         rows = detect_split(detector, dataset, split, advance=bar.advance)
     if scorable:

@@ -1,10 +1,11 @@
 """`scnet export`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
+from scnet.model.card import ExportFormat
 from scnet.progress import say
 
 
@@ -12,7 +13,7 @@ def export(
     model: Annotated[str, typer.Argument(help="A trained model's folder, or models:/NAME@ALIAS.")],
     out: Annotated[Path, typer.Option(help="The folder to write.")],
     format: Annotated[
-        Literal["onnx", "openvino"], typer.Option(help="OpenVINO is the quicker on a CPU.")
+        ExportFormat, typer.Option(help="OpenVINO is the quicker on a CPU.")
     ] = "openvino",
     int8: Annotated[
         Path | None,

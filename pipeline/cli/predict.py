@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 import time
 from collections import Counter
-from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -19,6 +18,7 @@ from scnet.text import printable
 
 if TYPE_CHECKING:
     from scnet.inference.predict import Prediction
+    from scnet.model.card import ModelCard
 
 
 def predict(
@@ -77,8 +77,8 @@ def predict(
                 skipped += 1
                 say(f"Skipped. {result.reason}")
                 continue
-            images, objects = images + 1, objects + len(result.found.labels)
-            print(_line(result, card.classes), flush=True)
+            images, objects = images + 1, objects + len(result.found)
+            print(_line(result, card), flush=True)
             if append:
                 append(result)
         if not images:
@@ -91,12 +91,10 @@ def predict(
             say(f"{title}: {path}")
 
 
-def _line(prediction: Prediction, classes: Sequence[str]) -> str:
+def _line(prediction: Prediction, card: ModelCard) -> str:
     """For example `street.jpg: 3 car, 1 person`."""
-    from scnet.inference.nms import MAX_DETECTIONS
-
     path, frame, found = prediction
     counts = Counter(found.labels.tolist()).most_common()
-    objects = ", ".join(f"{count} {classes[label]}" for label, count in counts) or "nothing"
-    most = ", which is the limit" if len(found.labels) == MAX_DETECTIONS else ""
+    objects = ", ".join(f"{count} {card.classes[label]}" for label, count in counts) or "nothing"
+    most = ", which is the limit" if len(found) == card.max_detections else ""
     return printable(f"{path}{'' if frame is None else f' frame {frame}'}: {objects}{most}")

@@ -1,11 +1,12 @@
 """`scnet table`"""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Option
 
 from scnet.errors import UserError
+from scnet.model.card import RuntimeName
 from scnet.progress import say
 
 
@@ -14,9 +15,7 @@ def table(
     source: Annotated[Path, Argument(help="A dataset in any supported layout, or a prepared one.")],
     out: Annotated[Path, Option(help="The folder for the table, its models and MLflow's file.")],
     seeds: Annotated[int, Option(min=1, help="Runs of each row, for the spread.")] = 1,
-    runtime: Annotated[
-        Literal["openvino", "onnx", "torch"], Option(help="What FPS is timed in.")
-    ] = "torch",
+    runtime: Annotated[RuntimeName, Option(help="What FPS is timed in.")] = "torch",
     changes: Annotated[
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="A change to every row, such as epochs=10."),

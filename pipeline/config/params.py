@@ -4,13 +4,12 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from scnet.config.presets import dotted, read_yaml
 from scnet.errors import UserError
+from scnet.model.card import RuntimeName
 from scnet.settings import parse
-
-ExportFormat = Literal["openvino", "onnx", "torch"]
 
 
 def _at_least(least: int, key: str, value: float | None) -> None:
@@ -70,7 +69,7 @@ class Finalists:
 
 @dataclass(frozen=True)
 class Release:
-    format: ExportFormat = "openvino"
+    format: RuntimeName = "openvino"
     int8: bool = False
 
     def __post_init__(self) -> None:

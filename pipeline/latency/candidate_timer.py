@@ -1,7 +1,8 @@
 """Times a study's candidates before they are trained.
 
-A machine's speed drifts by more than near candidates differ. So each is timed in turns with the
-study's base network, and its latency is that ratio times the base's own, which is measured once.
+A machine's speed drifts by more than near candidates differ. So each candidate is timed in
+alternation with the study's base network. Its latency is the ratio of the two, times the latency of
+the base, which is measured once.
 """
 
 import tempfile
@@ -16,7 +17,7 @@ from scnet.config.run_config import RunConfig
 from scnet.inference.latency import Latency, write_untrained
 
 BASE_SECONDS = 5.0
-CANDIDATE_SECONDS = 0.6
+CANDIDATE_SECONDS = 1.2
 
 
 class CandidateTimer:
@@ -33,9 +34,13 @@ class CandidateTimer:
                 return self.base_latency
             with unpacked(self._untrained(config)) as candidate:
                 _, own = time_models([base, candidate], self._timing, CANDIDATE_SECONDS)
-        scaled = own.relative * self.base_latency.median_ms
         # A study may go on elsewhere. Its figures stay those of the machine that it began on.
-        return replace(own, median_ms=scaled, hardware=self.base_latency.hardware)
+        return replace(
+            own,
+            median_ms=own.relative * self.base_latency.median_ms,
+            paced_ms=own.paced_relative * self.base_latency.paced_ms,
+            hardware=self.base_latency.hardware,
+        )
 
     @cached_property
     def _base_model(self) -> ModelFiles:

@@ -15,11 +15,11 @@ from pipeline.cluster.resources import node_with, on_node
 from pipeline.config.params import Timing
 from scnet.errors import UserError
 from scnet.inference.detector import load
-from scnet.inference.latency import Latency, measure_in_turns
+from scnet.inference.latency import Latency, measure_together
 
 
 def time_models(folders: Sequence[Path], timing: Timing, seconds: float) -> list[Latency]:
-    """The models take turns for `seconds`. RuntimeError if the runtime cannot run one."""
+    """Times the models in alternation for `seconds`. RuntimeError if the runtime cannot run one."""
     if timing.node is None:
         return _time_apart(folders, timing.threads, seconds)
     import ray
@@ -55,5 +55,5 @@ def _time_apart(folders: Sequence[Path], threads: int | None, seconds: float) ->
 
 
 if __name__ == "__main__":
-    latencies = measure_in_turns([load(f) for f in sys.argv[2:]], None, float(sys.argv[1]))
+    latencies = measure_together([load(f) for f in sys.argv[2:]], None, float(sys.argv[1]))
     print(json.dumps([asdict(latency) for latency in latencies]))

@@ -102,7 +102,7 @@ def _point(candidate: Candidate, latency: Latency) -> Point:
     return Point(
         name=candidate.name,
         ap=candidate.ap,
-        latency_ms=latency.median_ms,
+        latency_ms=latency.paced_ms,
         latency={k: v for k, v in latency.figures().items() if isinstance(v, float)},
         hardware=latency.hardware,
         runtime=latency.runtime,

@@ -15,7 +15,7 @@ class Point(TypedDict):
 
     name: str
     ap: float  # on the validation split, like `metrics`
-    latency_ms: float  # the median, from image to boxes
+    latency_ms: float  # the median from image to boxes, with 30 ms between images
     latency: dict[str, float]
     hardware: str
     runtime: str

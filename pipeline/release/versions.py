@@ -71,7 +71,7 @@ class Versions:
             "ap": point["ap"],
             "ap50": point["metrics"]["ap50"],
             "latency_ms": point["latency_ms"],
-            "latency_p95_ms": point["latency"]["p95_ms"],
+            "latency_p95_ms": point["latency"]["paced_p95_ms"],
             "hardware": point["hardware"],
             "runtime": point["runtime"],
             "size": point["size"],

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from scnet.data.letterbox import fitted, resize, size_of
 from scnet.data.shards import Dataset, Split
 from scnet.evaluation.coco import match
-from scnet.evaluation.evaluate import Evaluation, describe, labelled_truth
+from scnet.evaluation.evaluate import Evaluation, describe, labelled_truth, sweep
 from scnet.evaluation.mistakes import Outcome, confusions, review, worst_images
-from scnet.inference.letterbox import fitted, resize, size_of
 
 GALLERY_IMAGES = 9
 GALLERY_SIDE = 560
@@ -70,18 +70,11 @@ def analyse(dataset: Dataset, detections: np.ndarray, threshold: float) -> Analy
     return Analysis(
         evaluation=describe(scored),
         objects=dict(zip(dataset.classes, objects.tolist(), strict=True)),
-        sweep=sweep(*scored.verdicts(), scored.truth.objects),
+        sweep=sweep(*scored.verdicts(), scored.truth.objects, THRESHOLDS),
         pairs=pairs,
         matrix=matrix(pairs, dataset.classes),
         gallery=[_exhibit(images, i, outcomes[i]) for i in worst_images(outcomes, GALLERY_IMAGES)],
     )
-
-
-def sweep(scores: np.ndarray, right: np.ndarray, objects: int) -> dict[str, np.ndarray]:
-    kept = len(scores) - np.searchsorted(np.sort(scores), THRESHOLDS)
-    hits = right.sum() - np.searchsorted(np.sort(scores[right]), THRESHOLDS)
-    hits, kept = hits[kept > 0], kept[kept > 0]
-    return {"precision": hits / kept, "recall": hits / objects, "F1": 2 * hits / (kept + objects)}
 
 
 def matrix(pairs: Pairs, classes: tuple[str, ...]) -> Matrix:

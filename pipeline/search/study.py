@@ -66,7 +66,7 @@ class Study:
             self.trials = [parse(Trial, values, self._file.url) for values in earlier["trials"]]
             self._identity, self._began = earlier["identity"], self._began - earlier["seconds"]
             if latency := earlier["base_latency"]:
-                self._timer.base_latency = Latency(**latency)
+                self._timer.base_latency = Latency.from_stored(latency)
             say(f"Continuing a study of {len(self.trials)} trials")
         tracker = Tracker(context.root, context.experiment, self._dataset.fingerprint)
         params = {**params, "runtime": context.release.format}
@@ -99,12 +99,12 @@ class Study:
         for other in self.trials:
             if other.network == trial.network and other.latency_ms:
                 trial.latency_ms, trial.runtime = other.latency_ms, other.runtime
-                trial.hardware = other.hardware
+                trial.back_to_back_ms, trial.hardware = other.back_to_back_ms, other.hardware
                 return
         with self._quiet:
             latency = self._timer.time(config)
-        trial.latency_ms, trial.runtime = latency.median_ms, latency.runtime
-        trial.hardware = latency.hardware
+        trial.latency_ms, trial.runtime = latency.paced_ms, latency.runtime
+        trial.back_to_back_ms, trial.hardware = latency.median_ms, latency.hardware
 
     def job(
         self, trial: Trial, config: RunConfig, start: Path | None, floor: float = 0.0

@@ -17,7 +17,7 @@ class Trial:
     status: Literal["waiting", "complete", "stopped", "failed", "over budget"] = "waiting"
     ap: float | None = None
     halfway_ap: float | None = None
-    latency_ms: float | None = None
+    latency_ms: float | None = None  # with 30 ms between images
     runtime: str | None = None
     hardware: str | None = None
     metrics: dict[str, float] = field(default_factory=dict)
@@ -25,6 +25,7 @@ class Trial:
     run_id: str | None = None
     params: dict[str, Any] = field(default_factory=dict)  # every setting, searched or not
     network: str = ""  # equal for trials that differ in their training only
+    back_to_back_ms: float | None = None
 
     @property
     def point(self) -> tuple[float, float]:

@@ -39,7 +39,7 @@ def summarise(table: Table, trials: Sequence[Trial]) -> dict[str, Any]:
 def _figure(trial: Trial, column: str) -> float | None:
     """FPS, or AP in percent. COCO's scorer gives -1 for a size that no object has."""
     if column == "fps":
-        return 1000 / trial.point[0]
+        return 1000 / (trial.back_to_back_ms or trial.point[0])
     return 100 * trial.metrics[column] if trial.metrics[column] >= 0 else None
 
 

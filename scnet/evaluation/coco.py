@@ -1,7 +1,8 @@
 """COCO box metrics, computed by hotcoco and equal to those of pycocotools.
 
 Ids are renumbered on the way in, so id 0, repeated annotation ids and string ids all score right.
-Boxes in this file are COCO's [x, y, w, h], in pixels.
+Boxes in this file are COCO's [x, y, w, h], in pixels. COCO's limit of 100 boxes an image is raised
+for ground truth that has more objects than that in an image.
 """
 
 from collections import Counter
@@ -14,6 +15,7 @@ import hotcoco
 import numpy as np
 
 from scnet.errors import UserError
+from scnet.evaluation.limits import COCO_LIMIT, scoring_limit
 from scnet.files import read_json
 
 # The order of COCO's twelve summary figures.
@@ -24,7 +26,7 @@ METRICS = (
 UNDEFINED = -1.0  # COCO's value for a size of object that the ground truth does not have.
 _DIGITS = 13  # COCO adds an epsilon to a divisor, which would leave a perfect score just under 1.
 
-Detections = Path | str | list[dict[str, Any]] | np.ndarray
+Results = Path | str | list[dict[str, Any]] | np.ndarray
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Truth:
     categories: dict[str, int]
     names: tuple[str, ...]  # by category number
     objects: int  # crowds are not counted
+    limit: int  # the most boxes of one class that are scored in an image
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,14 @@ class Scored:
     @property
     def metrics(self) -> dict[str, float]:
         """COCO's summary as fractions; UNDEFINED for a size with no objects."""
-        return dict(zip(METRICS, np.round(self.matcher.stats, _DIGITS).tolist(), strict=True))
+        metrics = dict(zip(METRICS, np.round(self.matcher.stats, _DIGITS).tolist(), strict=True))
+        if self.truth.limit == COCO_LIMIT:
+            return metrics
+        # The summary now has the recall at the raised limit where COCO has that at 100 boxes.
+        assert self.matcher.eval is not None
+        recall = self.matcher.eval["recall"][:, :, 0, 2]
+        ar100 = round(float(recall[recall != UNDEFINED].mean()), _DIGITS)
+        return metrics | {"ar100": ar100, "ar": metrics["ar100"], "boxes_scored": self.truth.limit}
 
     def precision(self) -> np.ndarray:
         """(10 IoU thresholds, 101 recalls, categories); UNDEFINED for a class with no objects."""
@@ -63,15 +73,16 @@ class Scored:
         return self.scores[rows], np.array([verdict == "tp" for verdict in status.values()], bool)
 
 
-def score(truth: Path | str | dict[str, Any], detections: Detections) -> dict[str, float]:
+def score(truth: Path | str | dict[str, Any], detections: Results) -> dict[str, float]:
     """COCO's metrics of a results file, its list, or rows [image, x, y, w, h, score, category]."""
     return match(read_truth(truth), detections).metrics
 
 
-def match(truth: Truth, detections: Detections) -> Scored:
+def match(truth: Truth, detections: Results) -> Scored:
     """Match detections, in any form that `score` takes, against the ground truth."""
     rows = _read_rows(truth, detections)
     matcher = hotcoco.COCOeval(truth.coco, truth.coco.load_res(rows), "bbox")
+    matcher.params.max_dets = sorted({1, 10, COCO_LIMIT, truth.limit})
     matcher.evaluate()
     matcher.accumulate()
     matcher.summary_lines()  # fills in `stats` without printing
@@ -101,19 +112,23 @@ def read_truth(source: Path | str | dict[str, Any]) -> Truth:
     crowd = _numbers([n.get("iscrowd") or 0 for n in notes], 1, where, "iscrowd")[:, 0] != 0
     if crowd.all():
         raise UserError(f"{where} has no objects to score against.")
+    image_of = _look_up(_column(notes, "image_id", where, "annotation"), images, where, "image")
     coco = hotcoco.COCO.from_arrays(
         [{"id": number} for number in images.values()],
         [{"id": number, "name": str(number)} for number in categories.values()],
-        _look_up(_column(notes, "image_id", where, "annotation"), images, where, "image"),
+        image_of,
         _look_up(_column(notes, "category_id", where, "annotation"), categories, where, "category"),
         boxes,
         area=_numbers(areas, 1, where, "area")[:, 0],
         iscrowd=crowd,
     )
-    return Truth(coco, images, categories, names, int((~crowd).sum()))
+    counts = np.bincount(image_of[~crowd])
+    return Truth(
+        coco, images, categories, names, int(counts.sum()), scoring_limit(int(counts.max()))
+    )
 
 
-def _read_rows(truth: Truth, source: Detections) -> np.ndarray:
+def _read_rows(truth: Truth, source: Results) -> np.ndarray:
     """Detections as (K, 7) rows that use the truth's own numbering."""
     where = str(source) if isinstance(source, Path | str) else "The detections"
     content = read_json(Path(source)) if isinstance(source, Path | str) else source

@@ -12,13 +12,13 @@ import numpy as np
 
 from scnet.errors import UserError
 from scnet.evaluation.coco import UNDEFINED, Scored, Truth, match, read_truth
+from scnet.evaluation.limits import most_objects, scoring_limit
 
 if TYPE_CHECKING:
     from scnet.data.shards import Dataset
     from scnet.inference.detector import Detector
 
 SCORE_FLOOR = 0.001  # AP needs the whole precision-recall curve, so scoring keeps weak boxes.
-MAX_DETECTIONS = 100  # an image, as the COCO server requires
 FALLBACK_THRESHOLD = 0.25  # for a detector that finds nothing, where every threshold has F1 0
 _BATCH = 16
 
@@ -57,6 +57,9 @@ def detect_split(
     """
     category_of = _categories(detector.classes, dataset)
     images = dataset.split(split)
+    # An unlabelled split is taken to be as crowded as the labelled ones.
+    most = most_objects(images) or max(most_objects(dataset.split(s)) for s in dataset.splits)
+    limit = scoring_limit(most)
     chosen = range(len(images)) if indices is None else indices
     rows = [np.empty((0, 7))]
     for start in range(0, len(chosen), _BATCH):
@@ -64,7 +67,7 @@ def detect_split(
         results = detector([images.data(i) for i in batch], threshold=SCORE_FLOOR)
         for i, found in zip(batch, results, strict=True):
             order = np.argsort(-found.scores, kind="stable")
-            keep = order[~np.isnan(category_of[found.labels[order]])][:MAX_DETECTIONS]
+            keep = order[~np.isnan(category_of[found.labels[order]])][:limit]
             boxes = found.boxes[keep].astype(np.float64)
             boxes[:, 2:] -= boxes[:, :2]
             image_id = np.full(len(keep), images.image_ids[i])
@@ -106,14 +109,21 @@ def best_f1(scores: np.ndarray, right: np.ndarray, objects: int) -> tuple[float,
     """
     if not right.any():
         return FALLBACK_THRESHOLD, {"precision": 0.0, "recall": 0.0, "f1": 0.0}
-    order = np.argsort(-scores, kind="stable")
-    ranked = scores[order]
-    following = np.append(ranked[1:], min(SCORE_FLOOR, ranked[-1] / 2))
-    hits, kept = np.cumsum(right[order]), np.arange(1, len(order) + 1)
-    f1 = np.where(ranked > following, 2 * hits / (kept + objects), 0)  # no cut between equal scores
-    cut = int(f1.argmax())
-    figures = {"precision": hits[cut] / kept[cut], "recall": hits[cut] / objects, "f1": f1[cut]}
-    return float(ranked[cut] + following[cut]) / 2, {k: float(v) for k, v in figures.items()}
+    levels = np.unique(scores)[::-1]
+    figures = sweep(scores, right, objects, levels)
+    best = int(figures["f1"].argmax())
+    below = np.append(levels, min(SCORE_FLOOR, levels[-1] / 2))[best + 1]
+    return float(levels[best] + below) / 2, {k: float(v[best]) for k, v in figures.items()}
+
+
+def sweep(
+    scores: np.ndarray, right: np.ndarray, objects: int, thresholds: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Precision, recall and F1 of the boxes at or above each threshold that keeps any box."""
+    kept = len(scores) - np.searchsorted(np.sort(scores), thresholds)
+    hits = right.sum() - np.searchsorted(np.sort(scores[right]), thresholds)
+    hits, kept = hits[kept > 0], kept[kept > 0]
+    return {"precision": hits / kept, "recall": hits / objects, "f1": 2 * hits / (kept + objects)}
 
 
 def has_objects(dataset: Dataset, split: str) -> bool:

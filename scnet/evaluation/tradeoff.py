@@ -42,14 +42,15 @@ def read_points(path: Path) -> list[Measured]:
             Measured(
                 str(point["name"]),
                 float(point["ap"]),
-                float(point["latency_ms"]),
+                # Frames a second are counted back to back, as the published ones are.
+                float(point.get("latency", {}).get("median_ms", point["latency_ms"])),
                 str(point.get("hardware", "hardware not stated")),
             )
             for point in read_json(path)
         ]
     except UserError:
         raise
-    except (KeyError, TypeError, ValueError):
+    except (AttributeError, KeyError, TypeError, ValueError):
         points = []
     if not points or not all(0 <= p.ap <= 1 and 0 < p.latency_ms < math.inf for p in points):
         raise UserError(

@@ -20,7 +20,7 @@ class DisagreementError(UserError):
 
 @dataclass(frozen=True)
 class Difference:
-    """Means over the cells that matter."""
+    """Mean differences between two runtimes, over the cells with the highest scores."""
 
     score: float
     box: float  # of a coordinate, as a share of the box's longer side

@@ -15,7 +15,8 @@ import numpy as np
 from scnet.data.images import Decoded, decode, decode_with_size
 from scnet.data.letterbox import Size, input_size, restore, size_of
 from scnet.errors import UserError
-from scnet.inference.runtime import Detections, Runtime
+from scnet.inference.detections import Detections
+from scnet.inference.runtime import Runtime
 from scnet.model.card import ModelCard, read_card
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ class Detector:
         self.runtime = runtime
         self.card = runtime.card
         self.classes = runtime.card.classes
-        self._turn = threading.Lock()  # runtimes reuse their buffers
+        self._lock = threading.Lock()  # runtimes reuse their buffers
 
     @classmethod
     def from_network(cls, network: SCNet, card: ModelCard, *, graphs: bool = False) -> Detector:
@@ -77,7 +78,7 @@ class Detector:
         return found
 
     def finish(
-        self, proposals: Sequence[Any], images: Sequence[np.ndarray], threshold: float
+        self, proposals: Sequence[np.ndarray], images: Sequence[np.ndarray], threshold: float
     ) -> list[Detections]:
         """The final boxes of each image of a batch, from the runtime's proposals."""
         found = []
@@ -89,13 +90,13 @@ class Detector:
         return found
 
     def read(self, image: Picture) -> tuple[np.ndarray, Size]:
-        """Pixels and the image's own size. A large JPEG would take long to decode whole."""
+        """The image's pixels and its full size. A large JPEG is decoded at a reduced size."""
         if isinstance(image, bytes | str | os.PathLike):
             return _decoded(image, max(self.card.size, _REDUCED_SIDE))[:2]
         return (pixels := as_array(image)), size_of(pixels)
 
     def _detect(self, images: Sequence[np.ndarray], threshold: float) -> list[Detections]:
-        with self._turn:
+        with self._lock:
             proposals = self.runtime.forward(self.runtime.prepare(images))
             return self.finish(proposals, images, threshold)
 
@@ -122,9 +123,9 @@ def load(folder: str | os.PathLike[str], *, exact: bool = False) -> Detector:
     folder = Path(folder)
     card = read_card(folder)
     if card.runtime == "openvino":
-        from scnet.inference.openvino_runtime import OpenVinoRuntime
+        from scnet.inference.openvino_runtime import open_checked
 
-        return Detector(OpenVinoRuntime(folder, card, exact=exact))
+        return Detector(open_checked(folder, card, exact=exact))
     if card.runtime == "onnx":
         from scnet.inference.onnx_runtime import OnnxRuntime
 
@@ -170,11 +171,11 @@ def _decoded(file: bytes | str | os.PathLike[str], longest: int | None = None) -
 
 
 def enlarged(found: Detections, pixels: np.ndarray, size: Size) -> Detections:
-    """Detections in `pixels`, moved to the image of `size` that those were reduced from."""
+    """Scales detections from the reduced image `pixels` to the image's full `size`."""
     if size == size_of(pixels):
         return found
     boxes = found.boxes / np.tile(size_of(pixels), 2) * np.tile(size, 2)
-    return found._replace(boxes=boxes.astype(np.float32))
+    return Detections(boxes.astype(np.float32), found.scores, found.labels)
 
 
 def _from_pillow(image: Image) -> np.ndarray:

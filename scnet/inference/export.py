@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 import onnx
@@ -19,6 +19,8 @@ from scnet.inference.onnx_graph import add_selection, trace
 from scnet.inference.torch_runtime import TorchRuntime
 from scnet.model.card import (
     CARD,
+    MODEL_FILES,
+    ExportFormat,
     ModelCard,
     check_model_out,
     read_card,
@@ -32,9 +34,6 @@ if TYPE_CHECKING:
     from scnet.data.shards import Split
     from scnet.model.network import SCNet
 
-Format = Literal["onnx", "openvino"]
-
-FILES = {"onnx": ("model.onnx",), "openvino": ("model.xml", "model.bin")}
 CALIBRATION_IMAGES = 128
 _CHECKED_IMAGES = 4
 
@@ -42,7 +41,7 @@ _CHECKED_IMAGES = 4
 def export(
     model: Path,
     out: Path,
-    format: Format,
+    format: ExportFormat,
     calibration: Split | None = None,
 ) -> agreement.Difference:
     """Exports the trained `model` to the folder `out`, which appears only if it passes the check.
@@ -50,7 +49,7 @@ def export(
     With `calibration`, the result is INT8, calibrated on some of that split's images.
     Returns how far the export is from PyTorch, at the precision that it will run in.
     """
-    if format not in FILES:
+    if format not in get_args(ExportFormat):
         raise UserError(f"The format must be onnx or openvino, not {format!r}.")
     check_export(model, out)
     network, card = load_network(model)
@@ -67,8 +66,8 @@ def export(
             say(f"This model will run in float32, because in bf16 {found}.")
             write_export(network, card, folder, format, allow_bf16=False)
             found = _check_float(reference, folder)
-        earlier = FILES.get(read_card(out).runtime, ()) if (out / CARD).exists() else ()
-        for name in set(earlier) - set(FILES[format]):
+        earlier = MODEL_FILES[read_card(out).runtime] if (out / CARD).exists() else ()
+        for name in set(earlier) - set(MODEL_FILES[format]):
             (out / name).unlink(missing_ok=True)
     return found
 
@@ -83,7 +82,7 @@ def write_export(
     network: SCNet,
     card: ModelCard,
     folder: Path,
-    format: Format,
+    format: ExportFormat,
     calibration: Sequence[np.ndarray] = (),
     *,
     allow_bf16: bool = True,
@@ -97,14 +96,20 @@ def write_export(
         graph = quantise(graph, [letterbox(image, card.size) for image in calibration])
         card = replace(card, precision="int8", metrics={})  # those were the float model's
     add_selection(graph, card)
-    path = folder / FILES[format][0]
+    path = folder / MODEL_FILES[format][0]
     if format == "onnx":
+        onnx.helper.set_model_props(graph, {"classes": str(len(card.classes))})
         onnx.save(graph, path)
     else:
         import openvino as ov
 
+        from scnet.inference.openvino_runtime import has_bf16
+
         converted = ov.Core().read_model(graph.SerializeToString())
         converted.set_rt_info(allow_bf16, "allow_bf16")
+        converted.set_rt_info(len(card.classes), "classes")
+        if not has_bf16():
+            converted.set_rt_info(True, "bf16_unchecked")
         ov.save_model(converted, path, compress_to_fp16=False)
     write_card(folder, card)
 

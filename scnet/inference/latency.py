@@ -1,113 +1,138 @@
-"""The time from a decoded image to its final boxes, at batch 1."""
+"""The time from a decoded image to its final boxes, at batch 1.
+
+A model is timed at two paces: back to back, and with a pause before each image. After a pause the
+processor's threads are asleep and its caches are cold, as they are between a camera's frames.
+"""
 
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from itertools import cycle
 from pathlib import Path
-from typing import Literal
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from scnet.inference.agreement import generated_image
 from scnet.inference.detector import Detector
-from scnet.model.card import ModelCard
+from scnet.model.card import ModelCard, RuntimeName
 from scnet.model.spec import ModelSpec
 
 DEFAULT_IMAGE = (640, 480)
+PAUSE_SECONDS = 0.03
 _WARM_UP = 3
-_FEWEST_RUNS = 10
-_TURN = 0.02  # seconds
-_PAUSE = 0.02  # idle threads are placed afresh, so a bad placement does not last
-
-_Clocks = tuple[float, float, float, float]
+# A round times each model this often after a pause, and then back to back for at least this long.
+_PACED_RUNS = 4
+_BURST_RUNS, _BURST_SECONDS = 6, 0.02
 
 
 @dataclass(frozen=True)
 class Latency:
-    """`median_ms` and its three parts are medians of the quietest turn. The rest cover all turns.
-
-    Other work on the machine only ever adds time, so the quietest turn is the one that repeats.
-    """
+    """Figures over all the runs of one pace: back to back, unless the name starts with `paced`."""
 
     median_ms: float
-    overall_ms: float
     p95_ms: float
     prepare_ms: float
     network_ms: float
     post_ms: float
     per_second: float
-    relative: float  # as a multiple of the first model that it took turns with
+    paced_ms: float  # the median; a latency budget is judged on this
+    paced_p95_ms: float
+    relative: float  # `median_ms` as a multiple of that of the first model timed with this one
+    paced_relative: float
     runtime: str
     hardware: str
 
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> "Latency":
+        """Reads a study's record. One that was timed at a single pace uses that for both."""
+        paced = {"paced_ms": stored["median_ms"], "paced_p95_ms": stored["p95_ms"]}
+        values = paced | {"paced_relative": stored["relative"]} | stored
+        return cls(**{field.name: values[field.name] for field in fields(cls)})
+
     def figures(self) -> dict[str, float | str]:
-        """Those that mean something without the other models."""
-        return {name: value for name, value in vars(self).items() if name != "relative"}
+        """The figures that do not depend on another model."""
+        own = {name: value for name, value in vars(self).items() if "relative" not in name}
+        return own | {"overall_ms": self.median_ms}
+
+
+class _Round(NamedTuple):
+    """One model's milliseconds in one round."""
+
+    paced: np.ndarray  # (runs,)
+    steps: np.ndarray  # (runs, 3): preparation, network and post-processing, back to back
 
 
 def measure(
     detector: Detector, images: Sequence[np.ndarray] | None = None, seconds: float = 1.0
 ) -> Latency:
-    """Times `detector` at its own threshold on RGB `images` in turn, or on a generated one."""
-    return measure_in_turns([detector], images, seconds)[0]
+    """Times `detector` at its own threshold on RGB `images`, or on a generated image."""
+    return measure_together([detector], images, seconds)[0]
 
 
-def measure_in_turns(
+def measure_together(
     detectors: Sequence[Detector], images: Sequence[np.ndarray] | None, seconds: float
 ) -> list[Latency]:
-    """`seconds` in all. They take turns, so that a busy moment of the machine falls on all."""
+    """Times the models in alternation for `seconds`, so that other load affects them equally."""
     images = images or [generated_image(DEFAULT_IMAGE)]
     for detector in detectors:
         for image in [*images, *[images[0]] * _WARM_UP]:  # each shape compiles on first use
             detector(image)
-    turns: list[list[np.ndarray]] = []
+    timers = [_rounds(detector, images) for detector in detectors]
+    rounds: list[list[_Round]] = []
     deadline = time.perf_counter() + seconds
-    while not turns or time.perf_counter() < deadline:
-        time.sleep(_PAUSE)
-        turns.append([_turn(detector, images) for detector in detectors])
-    first = [own[0] for own in turns]
-    return [summarise(one, own, first) for one, *own in zip(detectors, *turns, strict=True)]
+    while not rounds or time.perf_counter() < deadline:
+        rounds.append([next(timer) for timer in timers])
+    first = [row[0] for row in rounds]
+    return [_summarise(one, own, first) for one, *own in zip(detectors, *rounds, strict=True)]
 
 
-def _turn(detector: Detector, images: Sequence[np.ndarray]) -> np.ndarray:
-    """The milliseconds (runs, 3) of each step, over whole passes through `images`."""
-    runs: list[_Clocks] = []
-    while len(runs) < _FEWEST_RUNS or runs[-1][-1] - runs[0][0] < _TURN:
-        runs += [_time_steps(detector, image) for image in images]
-    return np.diff(runs) * 1000
+def _rounds(detector: Detector, images: Sequence[np.ndarray]) -> Iterator[_Round]:
+    paced_images = cycle(images)
+    while True:
+        paced = []
+        for _ in range(_PACED_RUNS):
+            time.sleep(PAUSE_SECONDS)
+            paced.append(_time_steps(detector, next(paced_images)))
+        burst: list[tuple[float, ...]] = []
+        while len(burst) < _BURST_RUNS or burst[-1][-1] - burst[0][0] < _BURST_SECONDS:
+            burst += [_time_steps(detector, image) for image in images]
+        yield _Round(np.diff(paced).sum(1) * 1000, np.diff(burst) * 1000)
 
 
-def summarise(
-    detector: Detector, turns: Sequence[np.ndarray], first: Sequence[np.ndarray]
-) -> Latency:
-    """`relative` compares turn with turn, since one model alone may catch a quiet moment."""
-    medians, beside = ([np.median(turn.sum(1)) for turn in side] for side in (turns, first))
-    quiet = turns[medians.index(min(medians))]
-    whole = np.concatenate(turns).sum(1)
-    prepare, network, post = np.median(quiet, axis=0).tolist()
+def _summarise(detector: Detector, rounds: Sequence[_Round], first: Sequence[_Round]) -> Latency:
+    paced, steps = map(np.concatenate, zip(*rounds, strict=True))
+    whole = steps.sum(1)
+    prepare, network, post = np.median(steps, axis=0).tolist()
+    # Models are compared within each round, so that a drift in the machine's speed cancels.
+    own, other = (
+        [(np.median(one.steps.sum(1)), np.median(one.paced)) for one in side]
+        for side in (rounds, first)
+    )
+    relative, paced_relative = np.median(np.divide(own, other), axis=0).tolist()
     return Latency(
-        median_ms=float(min(medians)),
-        overall_ms=float(np.median(whole)),
+        median_ms=float(np.median(whole)),
         p95_ms=float(np.percentile(whole, 95)),
         prepare_ms=prepare,
         network_ms=network,
         post_ms=post,
         per_second=float(1000 / whole.mean()),
-        relative=float(np.median(np.divide(medians, beside))),
+        paced_ms=float(np.median(paced)),
+        paced_p95_ms=float(np.percentile(paced, 95)),
+        relative=relative,
+        paced_relative=paced_relative,
         runtime=detector.runtime.name,
         hardware=detector.runtime.hardware(),
     )
 
 
-def _time_steps(detector: Detector, image: np.ndarray) -> _Clocks:
+def _time_steps(detector: Detector, image: np.ndarray) -> tuple[float, ...]:
     """The clock before, between and after the three steps."""
     runtime, clock = detector.runtime, time.perf_counter
     started = clock()
     pixels = runtime.prepare([image])
-    runtime.wait()
     prepared = clock()
     proposals = runtime.forward(pixels)
-    runtime.wait()
     proposed = clock()
     detector.finish(proposals, [image], detector.card.threshold)
     return started, prepared, proposed, clock()
@@ -118,7 +143,7 @@ def write_untrained(
     spec: ModelSpec,
     num_classes: int,
     size: int,
-    runtime: Literal["torch", "onnx", "openvino"],
+    runtime: RuntimeName,
     *,
     int8: bool = False,
 ) -> None:

@@ -6,8 +6,6 @@ import cv2
 import numpy as np
 
 SIGMA = 0.5
-MAX_CANDIDATES = 1000
-MAX_DETECTIONS = 300
 
 _POOL = 80  # candidates that a round of Soft-NMS chooses from
 
@@ -20,7 +18,7 @@ def suppress(
     method: str,
     iou: float,
     threshold: float,
-    limit: int = MAX_DETECTIONS,
+    limit: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Takes the best box, lowers the scores of the boxes of its class that it overlaps, repeats.
 

@@ -1,4 +1,8 @@
-"""A network as one ONNX graph, from 8-bit pixels to final boxes. OpenVINO converts from it."""
+"""A network as one ONNX graph, from 8-bit pixels to final boxes. OpenVINO converts from it.
+
+This is the only module that calls PyTorch's older, tracing ONNX exporter. That exporter is many
+times quicker than the `dynamo` one, and a search exports every candidate.
+"""
 
 import io
 import warnings
@@ -6,8 +10,7 @@ import warnings
 import onnx
 import torch
 
-from scnet.inference.graph import Proposer
-from scnet.inference.nms import MAX_DETECTIONS
+from scnet.inference.deploy_model import DeployModel
 from scnet.inference.runtime import PROPOSALS
 from scnet.model.card import ModelCard
 from scnet.model.network import SCNet
@@ -50,9 +53,8 @@ def trace(network: SCNet) -> onnx.ModelProto:
         warnings.simplefilter("ignore")
         # By default Mish becomes three nodes, which INT8 then quantises one by one.
         torch.onnx.register_custom_op_symbolic("aten::mish", lambda g, x: g.op("Mish", x), OPSET)
-        # The tracing exporter is many times quicker than `dynamo`, and a search exports often.
         torch.onnx.export(
-            Proposer(network).cpu(),
+            DeployModel(network).cpu(),
             (example,),
             file,  # type: ignore[arg-type]
             dynamo=False,
@@ -72,7 +74,7 @@ def trace(network: SCNet) -> onnx.ModelProto:
 
 def add_selection(model: onnx.ModelProto, card: ModelCard) -> None:
     """Adds the input `threshold` and the output `detections`, after hard NMS within each class."""
-    text = _SELECTION.format(spacing=4 * card.size, most=MAX_DETECTIONS, iou=card.nms_iou)
+    text = _SELECTION.format(spacing=4 * card.size, most=card.max_detections, iou=card.nms_iou)
     selection = onnx.parser.parse_graph(text)
     model.graph.node.extend(selection.node)
     model.graph.input.extend(selection.input)

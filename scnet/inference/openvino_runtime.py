@@ -9,16 +9,16 @@ import numpy as np
 import openvino as ov
 
 from scnet.errors import UserError
+from scnet.inference import agreement
 from scnet.inference.runtime import PROPOSALS, Runtime, thread_limit
-from scnet.model.card import ModelCard
+from scnet.model.card import MODEL_FILES, ModelCard, check_class_count
 
-FILE = "model.xml"
 _SHAPES = 20  # compiled at once; photographs come in about this many
 
 
 @cache
 def _core() -> ov.Core:
-    """One for the life of the process.
+    """One Core, kept for the life of the process.
 
     The CPU plugin puts the process's signal stack in its own memory, and is unloaded with the last
     Core. After that any signal, such as Ctrl-C, would be a segmentation fault.
@@ -26,23 +26,31 @@ def _core() -> ov.Core:
     return ov.Core()
 
 
+def has_bf16() -> bool:
+    return "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
 class OpenVinoRuntime(Runtime):
     """Compiles once for each input shape, which runs a third quicker than a dynamic shape."""
 
     def __init__(self, folder: Path, card: ModelCard, *, exact: bool = False) -> None:
         super().__init__(card)
-        self.core = _core()
+        self.core, path = _core(), folder / MODEL_FILES["openvino"][0]
         try:
-            whole = self.core.read_model(folder / FILE)
+            whole = self.core.read_model(path)
             wanted = whole.get_rt_info("allow_bf16").astype(bool) and not exact
         except RuntimeError:
-            raise UserError(f"{folder / FILE} or its .bin is missing or damaged.") from None
+            raise UserError(f"{path} or its .bin is missing or damaged.") from None
+        if whole.has_rt_info("classes"):
+            check_class_count(folder, card, whole.get_rt_info("classes").astype(int))
         outputs = [whole.output(name) for name in PROPOSALS]
         self.model = ov.Model(outputs, [whole.input("image").get_node()])
         self.config: dict[str, object] = {"PERFORMANCE_HINT": "LATENCY"}
         if threads := thread_limit():  # other processes have the other cores, so do not pin
             self.config |= {"INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
-        bf16 = wanted and "BF16" in self.core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        bf16 = wanted and has_bf16()
+        # An export that was made on a CPU without bf16 has never been tried in it.
+        self.unchecked = bf16 and whole.has_rt_info("bf16_unchecked")
         # Left to itself, OpenVINO picks fp16 on Arm, which is too coarse for pixel coordinates.
         self.config["INFERENCE_PRECISION_HINT"] = "bf16" if bf16 else "f32"
         precision = "int8" if card.precision == "int8" else "bf16" if bf16 else "fp32"
@@ -61,7 +69,7 @@ class OpenVinoRuntime(Runtime):
         return outputs
 
     def replicas(self, count: int) -> Sequence[Runtime]:
-        """Each has a share of the cores, and they have their compiled weights in common."""
+        """Each replica gets a share of the cores. They share one compiled model."""
         config = self.config | {"NUM_STREAMS": count, "ENABLE_CPU_PINNING": False}
         compiled = lru_cache(_SHAPES)(partial(self._compile, config))
         replicas = [copy(self) for _ in range(count)]
@@ -80,3 +88,14 @@ class OpenVinoRuntime(Runtime):
         request = self._compiled(shape).create_infer_request()
         outputs = [request.get_tensor(name).data for name in PROPOSALS]
         return request, request.get_input_tensor().data, outputs
+
+
+def open_checked(folder: Path, card: ModelCard, *, exact: bool) -> OpenVinoRuntime:
+    """Uses bf16 only if it agrees with float32. That is checked here if the export could not."""
+    runtime = OpenVinoRuntime(folder, card, exact=exact)
+    if runtime.unchecked:
+        reference = OpenVinoRuntime(folder, card, exact=True)
+        image = agreement.generated_image((640, 360))
+        if not agreement.difference(reference, runtime, [image]).within(agreement.HALF):
+            return reference
+    return runtime

@@ -16,9 +16,10 @@ import numpy as np
 from scnet.data.draw import draw
 from scnet.data.letterbox import size_of
 from scnet.errors import UserError
+from scnet.inference.detections import Detections
 from scnet.inference.detector import Detector, as_array, enlarged
 from scnet.inference.drawings import Drawings
-from scnet.inference.runtime import Detections, thread_limit
+from scnet.inference.runtime import thread_limit
 from scnet.inference.sources import is_video
 
 Item = TypeVar("Item")

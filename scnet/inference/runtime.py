@@ -1,4 +1,4 @@
-"""What runs a model, in the three steps that `scnet bench` times."""
+"""The base of all runtimes: preparation, the network, and the selection of final boxes."""
 
 import os
 import platform
@@ -6,36 +6,32 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 from scnet.data.letterbox import input_size, letterbox
-from scnet.inference.nms import MAX_CANDIDATES, suppress
+from scnet.inference.detections import Detections
+from scnet.inference.nms import suppress
 from scnet.model.card import ModelCard
 
 PROPOSALS = ("boxes", "scores", "labels")  # the names of `forward`'s outputs in exported files
-
-
-class Detections(NamedTuple):
-    """What was found in one image, best first."""
-
-    boxes: np.ndarray  # (K, 4) float32, xyxy pixels
-    scores: np.ndarray  # (K,) float32
-    labels: np.ndarray  # (K,) int64 indices into the detector's classes
+_FEWEST_CANDIDATES = 1000
 
 
 class Runtime(ABC):
-    """Prepares and selects with OpenCV and NumPy. A subclass supplies the network between them."""
+    """A subclass runs the network. Preparation and selection are the same in every runtime."""
 
     name: str
     batch = 1  # the most images that `forward` takes at once
 
     def __init__(self, card: ModelCard) -> None:
         self.card = card
+        # The most proposals that go through NMS. About ten cells propose each object, and
+        # `max_detections` is three times the objects of the fullest training image.
+        self.candidates = max(_FEWEST_CANDIDATES, card.max_detections * 10 // 3)
 
-    def prepare(self, images: Sequence[np.ndarray]) -> Any:
+    def prepare(self, images: Sequence[np.ndarray]) -> np.ndarray:
         """(N, H, W, 3) uint8 from RGB images that letterbox to one shape."""
         width, height = input_size(images[0], self.card.size)
         pixels = self.input_buffer((len(images), height, width, 3))
@@ -48,29 +44,29 @@ class Runtime(ABC):
         return np.empty(shape, np.uint8)
 
     @abstractmethod
-    def forward(self, pixels: Any) -> Sequence[Any]:
+    def forward(self, pixels: np.ndarray) -> Sequence[np.ndarray]:
         """One proposal a cell: boxes (N, A, 4) xyxy, scores (N, A) and labels (N, A).
 
         The next call may overwrite them.
         """
 
-    def select(self, threshold: float, boxes: Any, scores: Any, labels: Any) -> Detections:
+    def select(
+        self, threshold: float, boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray
+    ) -> Detections:
         """One image's proposals after the threshold and NMS, in the letterboxed image's pixels."""
         index = (scores > threshold).nonzero()[0]
-        if len(index) > MAX_CANDIDATES:
-            index = index[scores[index].argpartition(-MAX_CANDIDATES)[-MAX_CANDIDATES:]]
+        if len(index) > self.candidates:
+            index = index[scores[index].argpartition(-self.candidates)[-self.candidates :]]
         boxes, labels, card = boxes[index], labels[index], self.card
         kept, scores = suppress(
-            boxes, scores[index], labels, method=card.nms, iou=card.nms_iou, threshold=threshold
-        )
+            boxes, scores[index], labels,
+            method=card.nms, iou=card.nms_iou, threshold=threshold, limit=card.max_detections,
+        )  # fmt: skip
         return Detections(boxes[kept], scores, labels[kept].astype(np.int64))
 
     def replicas(self, count: int) -> Sequence["Runtime"]:
         """Up to `count` runtimes that may run at the same time, for throughput over latency."""
         return [self]
-
-    def wait(self) -> None:  # noqa: B027
-        """Returns once queued work is done. Only a GPU queues any."""
 
     def proposals(self, image: np.ndarray) -> Sequence[np.ndarray]:
         """What `forward` gives for one RGB image, as arrays without the batch axis."""

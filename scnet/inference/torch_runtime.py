@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from scnet.inference.graph import Proposer
+from scnet.inference.deploy_model import DeployModel
 from scnet.inference.runtime import Runtime
 from scnet.model.card import ModelCard
 from scnet.model.network import SCNet
@@ -19,9 +19,9 @@ class TorchRuntime(Runtime):
     def __init__(self, network: SCNet, card: ModelCard) -> None:
         super().__init__(card)
         self.batch = max(1, _BATCH_PIXELS // card.size**2)
-        self.proposer = Proposer(network).cpu()
-        self.proposer.to(memory_format=torch.channels_last)
+        self.model = DeployModel(network).cpu()
+        self.model.to(memory_format=torch.channels_last)
 
     def forward(self, pixels: np.ndarray) -> Sequence[np.ndarray]:
         with torch.inference_mode(), torch.autocast("cpu", enabled=False):
-            return [output.numpy() for output in self.proposer(torch.from_numpy(pixels))]
+            return [output.numpy() for output in self.model(torch.from_numpy(pixels))]

@@ -14,6 +14,16 @@ CARD = "model.json"
 WEIGHTS = "model.safetensors"
 
 Nms = Literal["hard", "gaussian", "linear"]
+ExportFormat = Literal["openvino", "onnx"]
+RuntimeName = Literal[ExportFormat, "torch"]
+
+# The files beside model.json. A runtime opens the first.
+MODEL_FILES: dict[RuntimeName, tuple[str, ...]] = {
+    "openvino": ("model.xml", "model.bin"),
+    "onnx": ("model.onnx",),
+    "torch": (WEIGHTS,),
+}
+_RANGES = {"size": (32, 8192), "threshold": (0, 1), "nms_iou": (0, 1), "max_detections": (1, 10**6)}
 
 
 @dataclass(frozen=True)
@@ -26,9 +36,29 @@ class ModelCard:
     nms: Nms = "hard"
     nms_iou: float = 0.6
     metrics: dict[str, float] = field(default_factory=dict)
-    runtime: Literal["torch", "onnx", "openvino"] = "torch"
+    runtime: RuntimeName = "torch"
     precision: Literal["float", "int8"] = "float"
     kind: Literal["detection", "classification"] = "detection"
+    max_detections: int = 300  # boxes an image; training raises it for crowded data
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in _RANGES.items():
+            if not low <= (value := getattr(self, name)) <= high:
+                raise UserError(f"{name} must be from {low} to {high}, not {value}.")
+        if not self.classes or len(self.classes) != len(self.category_ids):
+            raise UserError(
+                f"classes has {len(self.classes)} names and category_ids has "
+                f"{len(self.category_ids)} ids. Each needs one for every class that was trained."
+            )
+
+
+def check_class_count(folder: Path, card: ModelCard, trained: int) -> None:
+    """Refuse an edited list of classes, which would give boxes the wrong names."""
+    if len(card.classes) != trained:
+        raise UserError(
+            f"{folder / CARD} names {len(card.classes)} classes, and the model has {trained}. "
+            "A class can be renamed there, but adding or removing one needs training."
+        )
 
 
 def write_card(folder: Path, card: ModelCard) -> None:
@@ -36,7 +66,7 @@ def write_card(folder: Path, card: ModelCard) -> None:
 
 
 def check_model_out(out: Path, *, exported: bool) -> None:
-    """Refuse an `out` that holds anything but a model of the same sort, whose files all change."""
+    """Refuse an `out` with other files, or with a trained model for an export, or the reverse."""
     check_replaceable(out, CARD)
     if (out / CARD).exists() and (read_card(out).runtime != "torch") != exported:
         holds = "a trained model" if exported else "an export"

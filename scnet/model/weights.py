@@ -31,7 +31,10 @@ def load_any(folder: Path) -> tuple[Network, ModelCard]:
     except (OSError, SafetensorError) as error:
         raise UserError(f"Cannot read {folder / WEIGHTS}: {error}.") from None
     except RuntimeError:
-        raise UserError(f"{folder / WEIGHTS} does not fit the network in its model.json.") from None
+        raise UserError(
+            f"{folder / WEIGHTS} does not fit the network in its model.json. Was the spec or the "
+            f"number of classes ({len(card.classes)}) edited there?"
+        ) from None
     return network.eval(), card
 
 

@@ -10,6 +10,7 @@ import torch
 
 from scnet.data.shards import Dataset
 from scnet.errors import UserError
+from scnet.evaluation.limits import prediction_limit
 from scnet.files import digest, staged_folder, write_json
 from scnet.model.card import WEIGHTS, ModelCard, check_model_out, read_card
 from scnet.model.inherit import inherit
@@ -78,6 +79,7 @@ def train(
     card = ModelCard(
         _portable(run.spec), dataset.classes, dataset.category_ids, run_size.size, nms=recipe.nms,
         nms_iou=recipe.nms_iou, kind="detection" if detects else "classification",
+        max_detections=prediction_limit(dataset),
     )  # fmt: skip
     task = (Detection if detects else Classification)(dataset, card, recipe, run_size)
     network = _first_weights(run, card)

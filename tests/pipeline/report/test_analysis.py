@@ -3,12 +3,13 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from pipeline.report.analysis import MATRIX_CLASSES, matrix, sweep
+from pipeline.report.analysis import MATRIX_CLASSES, THRESHOLDS, matrix
+from scnet.evaluation.evaluate import sweep
 
 
 def test_sweep_counts_the_boxes_at_or_over_each_threshold():
-    curves = sweep(np.array([0.205, 0.805, 0.505]), np.array([True, True, False]), objects=4)
-    assert len(curves["F1"]) == 81  # nothing is left above 0.8
+    curves = sweep(np.array([0.205, 0.805, 0.505]), np.array([True, True, False]), 4, THRESHOLDS)
+    assert len(curves["f1"]) == 81  # nothing is left above 0.8
     assert curves["precision"][[0, 30, 60]] == pytest.approx([2 / 3, 1 / 2, 1])
     assert curves["recall"][[0, 30, 60]] == pytest.approx([1 / 2, 1 / 4, 1 / 4])
 

@@ -6,7 +6,7 @@ from PIL import Image
 
 from scnet.data.images import decode
 from scnet.data.prepare import prepare
-from scnet.inference.runtime import Detections
+from scnet.inference.detections import Detections
 
 CATEGORIES = {"cat": 7, "dog": 3, "bird": 40}
 

@@ -39,11 +39,12 @@ def scene(seed):
     return truth, found
 
 
-def reference(truth, found):
+def reference(truth, found, limit=100):
     coco = COCO()
     coco.dataset = copy.deepcopy(truth)
     coco.createIndex()
     matcher = COCOeval(coco, coco.loadRes(copy.deepcopy(found)), "bbox")
+    matcher.params.maxDets = [1, 10, limit]
     matcher.evaluate()
     matcher.accumulate()
     matcher.summarize()
@@ -92,6 +93,29 @@ def test_class_ap_and_threshold_follow_from_pycocotools_matches(seed):
     best = max(f1(confidence) for confidence, _ in verdicts)
     assert f1(result.threshold) == pytest.approx(best)
     assert result.metrics["f1"] == pytest.approx(best)
+
+
+@pytest.mark.parametrize("objects", [100, 101, 260])
+def test_a_crowded_image_scores_as_in_pycocotools_with_the_same_limit(objects):
+    rng = np.random.default_rng(objects)
+    notes = [
+        {"id": i + 1, "image_id": 1, "category_id": 1, "bbox": [20 * i, 0, 10, 10]}
+        | {"area": 100, "iscrowd": int(i == objects)}
+        for i in range(objects + 1)
+    ]
+    found = [
+        note | {"bbox": (note["bbox"] + rng.normal(0, 1, 4)).tolist(), "score": rng.random()}
+        for note in notes * 2
+    ]
+    truth = {"info": {}, "images": [{"id": 1}], "annotations": notes, "categories": [{"id": 1}]}
+    metrics, usual = score(truth, found), reference(truth, found)
+    if objects == 100:
+        assert metrics == pytest.approx(dict(zip(METRICS, usual.stats, strict=True)))
+        return
+    raised = reference(truth, found, limit=3 * objects).eval
+    assert metrics["ap"] == pytest.approx(raised["precision"][:, :, 0, 0, -1].mean())
+    assert metrics["ar"] == pytest.approx(raised["recall"][:, 0, 0, -1].mean())
+    assert metrics["ar100"] == pytest.approx(usual.stats[8])
 
 
 def test_published_figures_of_the_coco_api(datasets):

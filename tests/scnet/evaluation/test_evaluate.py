@@ -7,7 +7,7 @@ from scnet.errors import UserError
 from scnet.evaluation.coco import score
 from scnet.evaluation.evaluate import detect_split, evaluate
 from scnet.evaluation.results import write_results
-from scnet.inference.runtime import Detections
+from scnet.inference.detections import Detections
 
 
 def test_classes_are_matched_by_name(pets, oracle):

@@ -10,7 +10,7 @@ from scnet.evaluation.compare import comparison_sheet
 from scnet.evaluation.heatmap import channel_sums, overlay
 from scnet.evaluation.sheet import check_destination
 from scnet.evaluation.tradeoff import plot_tradeoff, read_points
-from scnet.inference.runtime import Detections
+from scnet.inference.detections import Detections
 
 
 class Pooling(torch.nn.Conv2d):

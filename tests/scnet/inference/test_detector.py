@@ -9,7 +9,6 @@ from torchvision.ops import batched_nms
 
 import scnet
 from scnet.data.draw import draw
-from scnet.data.letterbox import letterbox
 from scnet.inference.cuda_runtime import CudaRuntime
 from scnet.inference.detector import Detector
 from scnet.model.weights import load_network
@@ -68,6 +67,13 @@ def test_a_list_of_mixed_shapes_keeps_its_order_and_results(detector, picture, a
     assert detector([]) == []
 
 
+def test_a_result_counts_its_boxes(detector, picture):
+    found, nothing = (detector(picture(96, 96), threshold=value) for value in (0.1, 1))
+    assert len(found) == len(found.boxes) > 3
+    assert found and not nothing and len(nothing) == 0
+    assert len(found.above(found.scores[2])) == 2
+
+
 def test_nothing_found(detector, picture):
     found = detector(picture(96, 96), threshold=1)
     assert [array.shape for array in found] == [(0, 4), (0,), (0,)]
@@ -109,21 +115,15 @@ def test_a_threshold_in_percent_is_refused(detector, picture):
         detector(picture(96, 96), threshold=25)
 
 
-@pytest.mark.parametrize("size", [(701, 303), (193, 101), (31, 77), (96, 96), (1, 1)])
-def test_preparation_on_the_device_gives_the_same_pixels(model, picture, size):
-    image = picture(*size)
-    pixels = CudaRuntime(*load_network(model), graphs=True).prepare([image])[0].numpy()
-    assert np.abs(pixels.astype(int) - letterbox(image, 96)).max() <= 2
-
-
 @pytest.mark.parametrize("nms", ["hard", "gaussian"])
-def test_selection_on_the_device_gives_the_same_boxes(make_model, picture, assert_same, nms):
-    model, images = make_model(nms=nms), [picture(96, 50), picture(96, 50, 1)]
+def test_the_gpu_runtime_gives_the_same_boxes(make_model, picture, assert_same, nms):
+    model, images = make_model(nms=nms, max_detections=4), [picture(96, 50), picture(96, 50, 1)]
     on_device = Detector(CudaRuntime(*load_network(model), graphs=True))
     for found, expected in zip(
         on_device(images), scnet.load(model, exact=True)(images), strict=True
     ):
         assert_same(found, expected)
+        assert 0 < len(found) <= 4
     assert on_device(images[0], threshold=1).boxes.shape == (0, 4)
 
 

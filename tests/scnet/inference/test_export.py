@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 import sys
@@ -10,10 +11,10 @@ import openvino
 import pytest
 
 import scnet
-from scnet.inference import agreement
-from scnet.inference.export import export
+from scnet.inference import agreement, openvino_runtime
+from scnet.inference.export import export, write_export
 from scnet.inference.latency import measure, write_untrained
-from scnet.model.card import read_card
+from scnet.model.card import MODEL_FILES, read_card
 from scnet.model.spec import named
 from scnet.model.weights import load_network, save_model
 
@@ -44,6 +45,37 @@ def test_the_graphs_give_final_boxes_to_a_caller_without_scnet(model, exports, p
         np.testing.assert_allclose(rows[:, :4].clip(0, [96, 64] * 2), expected.boxes, atol=0.01)
         np.testing.assert_allclose(rows[:, 4], expected.scores, atol=1e-4)
         assert rows[:, 5].tolist() == expected.labels.tolist()
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_graph_has_its_models_limit_of_boxes(make_model, picture, tmp_path, format):
+    network, card = load_network(make_model(max_detections=400, nms_iou=1))
+    write_export(network, replace(card, size=160), tmp_path, format)
+    inputs = {"image": picture(160, 160)[None], "threshold": np.zeros(1, np.float32)}
+    compiled = openvino.compile_model(tmp_path / MODEL_FILES[format][0], "CPU")
+    assert len(compiled(inputs)["detections"]) == 400
+    assert 300 < len(scnet.load(tmp_path)(picture(160, 160), threshold=0)) <= 400
+
+
+@pytest.mark.parametrize("runtime", ["torch", *FORMATS])
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        ({"classes": list("abcd")}, "classes has 4 names and category_ids has 3"),
+        ({"classes": list("abcd"), "category_ids": [1, 2, 3, 4]}, r"4 classes|classes \(4\)"),
+        ({"classes": list("ab"), "category_ids": [1, 2]}, r"2 classes|classes \(2\)"),
+        ({"nms_iou": 60}, "nms_iou must be from 0 to 1"),
+        ({"threshold": 25}, "threshold must be from 0 to 1"),
+        ({"size": 0}, "size must be from 32"),
+        ({"max_detections": 0}, "max_detections must be from 1"),
+    ],
+)
+def test_a_wrong_edit_of_model_json_is_named(model, exports, tmp_path, runtime, edit, message):
+    shutil.copytree(exports.get(runtime, model), tmp_path, dirs_exist_ok=True)
+    card = tmp_path / "model.json"
+    card.write_text(json.dumps(json.loads(card.read_bytes()) | edit))
+    with pytest.raises(scnet.UserError, match=f"model.json.*({message})"):
+        scnet.load(tmp_path)
 
 
 def test_coordinates_stay_exact_in_reduced_precision(exports):
@@ -84,6 +116,17 @@ def test_an_export_that_disagrees_is_not_written(model, tmp_path, monkeypatch):
 def test_a_model_that_bf16_moves_too_far_runs_in_float32(model, tmp_path, monkeypatch):
     monkeypatch.setattr(agreement, "HALF", agreement.EXACT)
     assert export(model, tmp_path, "openvino").within(agreement.EXACT)
+    assert scnet.load(tmp_path).runtime.name == "OpenVINO fp32"
+
+
+def test_bf16_is_checked_on_loading_if_the_export_could_not_check_it(model, tmp_path, monkeypatch):
+    if not openvino_runtime.has_bf16():
+        pytest.skip("needs a CPU with bf16")
+    with monkeypatch.context() as other_cpu:
+        other_cpu.setattr(openvino_runtime, "has_bf16", lambda: False)
+        write_export(*load_network(model), tmp_path, "openvino")
+    assert scnet.load(tmp_path).runtime.name == "OpenVINO bf16"
+    monkeypatch.setattr(agreement, "HALF", agreement.EXACT)
     assert scnet.load(tmp_path).runtime.name == "OpenVINO fp32"
 
 

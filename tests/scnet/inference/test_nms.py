@@ -34,7 +34,9 @@ def literal(boxes, scores, labels, method, iou, threshold):
 @pytest.mark.parametrize("threshold", [0.001, 0.3])
 def test_matches_the_literal_algorithm(crowd, method, count, classes, threshold):
     boxes, scores, labels = crowd(count, classes)
-    kept, final = suppress(boxes, scores, labels, method=method, iou=0.45, threshold=threshold)
+    kept, final = suppress(
+        boxes, scores, labels, method=method, iou=0.45, threshold=threshold, limit=300
+    )
     expected = literal(boxes, scores, labels, method, 0.45, threshold)
     assert kept.tolist() == [index for index, _ in expected]
     assert final == pytest.approx([score for _, score in expected], rel=1e-4)
@@ -43,19 +45,21 @@ def test_matches_the_literal_algorithm(crowd, method, count, classes, threshold)
 @pytest.mark.parametrize("method", ["hard", "gaussian", "linear"])
 def test_the_limit_keeps_the_best(crowd, method):
     candidates = crowd(200, 2)
-    everything, _ = suppress(*candidates, method=method, iou=0.5, threshold=0.001)
+    everything, _ = suppress(*candidates, method=method, iou=0.5, threshold=0.001, limit=300)
     first, _ = suppress(*candidates, method=method, iou=0.5, threshold=0.001, limit=5)
     assert first.tolist() == everything[:5].tolist()
 
 
 def test_no_boxes(crowd):
-    kept, final = suppress(*crowd(0, 1), method="gaussian", iou=0.5, threshold=0)
+    kept, final = suppress(*crowd(0, 1), method="gaussian", iou=0.5, threshold=0, limit=300)
     assert kept.shape == final.shape == (0,)
 
 
 def test_equal_scores_and_boxes_without_area():
     boxes = np.repeat(np.arange(100.0)[:, None], 4, axis=1)
     scores, labels = np.full(100, 0.5), np.zeros(100, int)
-    kept, final = suppress(boxes, scores, labels, method="gaussian", iou=0.5, threshold=0)
+    kept, final = suppress(
+        boxes, scores, labels, method="gaussian", iou=0.5, threshold=0, limit=300
+    )
     assert sorted(kept) == list(range(100))
     assert (final == 0.5).all()

@@ -1,4 +1,4 @@
-"""The computation that every runtime runs: from 8-bit pixels to one proposal a cell."""
+"""The computation that every runtime runs: from 8-bit pixels to one proposed box for each cell."""
 
 import torch
 from torch import Tensor, nn
@@ -7,7 +7,7 @@ from scnet.model.fold import folded
 from scnet.model.network import SCNet
 
 
-class Proposer(nn.Module):
+class DeployModel(nn.Module):
     """A folded copy of a network, with normalisation before it and decoding after it."""
 
     def __init__(self, network: SCNet, dtype: torch.dtype = torch.float32) -> None:
