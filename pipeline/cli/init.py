@@ -31,10 +31,10 @@ def init(
 
     Example: scnet init cells --data data/cells --latency-budget-ms 2
     """
+    from pipeline.project.dvc_cli import link_remote
     from pipeline.project.dvc_yaml import upgrade_stages
     from pipeline.project.folder import Project
     from pipeline.project.installed import LINKS
-    from pipeline.project.remote import link_remote
     from pipeline.project.scaffold import create_project, settle
 
     if (

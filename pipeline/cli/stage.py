@@ -20,6 +20,7 @@ def stage(name: Annotated[str, Argument(help=f"One of: {', '.join(STAGES)}.")]) 
     from pipeline import logs
     from pipeline.cluster.connection import connected, is_private
     from pipeline.project import checks
+    from pipeline.project.dvc_cli import link_remote
     from pipeline.project.folder import Project
     from pipeline.project.plan import make_plan
 
@@ -35,10 +36,7 @@ def stage(name: Annotated[str, Argument(help=f"One of: {', '.join(STAGES)}.")]) 
     logs.log_to(project.log)
     checks.check_tracking(project)
     checks.check_storage(project)
-    if project.shared:
-        from pipeline.project.remote import link_remote
-
-        link_remote(project)
+    link_remote(project)
     module = import_module(f"pipeline.stages.{name}")
     logs.divert()
     with ExitStack() as connection:

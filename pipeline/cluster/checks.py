@@ -45,6 +45,7 @@ def all_nodes_share(folder: Path, *others: Path) -> bool:
 
 
 def write_probe(store: StoragePath) -> StoragePath:
+    """Write a test file in a new folder under `store`, and return that folder."""
     probe = store / f".probe-{uuid.uuid4().hex}"
     try:
         (probe / "asked").write(b"")
@@ -68,7 +69,7 @@ def _ask_nodes(store: StoragePath, *paths: Path) -> list[tuple[Node, tuple[dict[
             except ray.exceptions.GetTimeoutError:
                 answers.append((node, (_versions(), f"no answer in {ANSWER_SECONDS} seconds")))
             except ray.exceptions.RayError as error:
-                if node in live_nodes():  # one that has just gone is no reason to stop
+                if node in live_nodes():  # a node that has just left is not an error
                     cause = str(error).strip().splitlines()[-1]
                     raise UserError(
                         f"{node} cannot run scnet: {cause} Install scnet[all] on every node."
@@ -80,7 +81,7 @@ def _ask_nodes(store: StoragePath, *paths: Path) -> list[tuple[Node, tuple[dict[
 
 
 def _inspect(probe: StoragePath, paths: tuple[Path, ...]) -> tuple[dict[str, str], str]:
-    """On a node: its versions, and what it cannot reach."""
+    """Runs on a node. Returns its versions, and a message if it cannot reach the files."""
     try:
         if (probe / "asked").read() is None or not all(path.exists() for path in paths):
             return _versions(), "it does not see the files that are there"

@@ -5,18 +5,18 @@ import shlex
 import socket
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from unittest.mock import patch
+from contextlib import contextmanager
 
 from pipeline import logs
+from pipeline.cluster.ray_internals import loopback_only
 from scnet.errors import UserError
 from scnet.offline import SWITCHES
 
 _CONNECT_SECONDS = 10
 
 _TUNING = {
-    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",  # the end of a run is seen at the next check
-    # A restart may count on a node that is gone, and waits this long for it.
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",  # Ray notices a run's end only at a check
+    # How long a restart waits for a node that may be gone, before it goes on without it.
     "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "15",
     # Tune's own handler would end a search on Ctrl-C as if its budget were spent.
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
@@ -25,15 +25,15 @@ _TUNING = {
 _PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps Ray on loopback
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
-    "RAY_worker_niceness": "0",  # or any other busy program starves a run that goes by the clock
+    "RAY_worker_niceness": "0",  # or any busy program starves a run limited by minutes
     "NCCL_SOCKET_IFNAME": "lo",
-    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # one process less: nobody drains this node
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # a local node is never preempted
     "RAY_TRAIN_METRICS_ENABLED": "0",  # they are for the dashboard
 }
 
 
 def is_private() -> bool:
-    """Whether `connected` starts a Ray of its own."""
+    """Whether `connected` starts its own Ray, rather than joining a cluster."""
     return os.environ.get("RAY_ADDRESS", "") in ("", "local")
 
 
@@ -62,17 +62,10 @@ def connected() -> Iterator[None]:
 
 def _start_local() -> None:
     import ray
-    from ray._private import node, ray_constants
 
-    with ExitStack() as changes:
-        # Without a dashboard, the API server's one job is usage statistics. It asks the clouds'
-        # metadata addresses even when those are off, and Ray has no switch for it.
-        changes.enter_context(patch.object(node.Node, "start_api_server"))
-        # Ray reads this variable on import, which may have come before we set it.
-        listens = os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] != "0"
-        changes.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", listens))
-        # Ray gives the interpreter's path to a shell as it is, so a space in it stops every worker.
-        python = shlex.quote(sys.executable)
+    # Ray passes the interpreter's path to a shell unquoted, so a space in it stops every worker.
+    python = shlex.quote(sys.executable)
+    with loopback_only():
         ray.init(
             "local",
             include_dashboard=False,

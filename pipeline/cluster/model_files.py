@@ -1,4 +1,4 @@
-"""A model's files as a value, which Ray can take to a node that does not see its folder."""
+"""A model's files in memory, so that Ray can send them to a node that cannot see the folder."""
 
 import tempfile
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Preparation that packs a large dataset on Ray Data, and a small one without waiting for Ray."""
+"""Prepares a dataset: a large one on Ray Data, and a small one in threads."""
 
 import logging
 import os
@@ -13,10 +13,10 @@ from scnet.data.prepare import prepare
 from scnet.data.shards import Dataset
 from scnet.progress import say
 
-# Below both of these, threads finish before Ray would have paid for its start.
+# Below both of these, threads finish sooner, since Ray takes seconds to start.
 LARGE_IMAGES = 100_000
 LARGE_BYTES = 4 << 30
-FEW_CORES = 4  # on one machine of up to this many, threads keep them as busy as Ray does
+FEW_CORES = 4  # on one machine with up to this many cores, threads are as fast as Ray
 
 
 def prepare_dataset(
@@ -25,13 +25,15 @@ def prepare_dataset(
     """Prepare `source` into `out`. The result is the same with Ray and without."""
 
     def mapper(function: Callable[[Job], Packed], jobs: Sequence[Job]) -> Iterator[Packed]:
-        on_ray = _ray_pays(jobs) if use_ray is None else use_ray
-        return (map_on_ray if on_ray and _reached(source, out) else map_in_threads)(function, jobs)
+        on_ray = _ray_is_faster(jobs) if use_ray is None else use_ray
+        return (map_on_ray if on_ray and _nodes_reach(source, out) else map_in_threads)(
+            function, jobs
+        )
 
     return prepare(source, out, layout=layout, mapper=mapper)
 
 
-def _reached(source: Path, out: Path) -> bool:
+def _nodes_reach(source: Path, out: Path) -> bool:
     """Ray's workers read the source and write the shards themselves."""
     if is_private():
         return True
@@ -44,7 +46,7 @@ def _reached(source: Path, out: Path) -> bool:
     return shared
 
 
-def _ray_pays(jobs: Sequence[Job]) -> bool:
+def _ray_is_faster(jobs: Sequence[Job]) -> bool:
     if not find_spec("ray") or (is_private() and (os.cpu_count() or 1) <= FEW_CORES):
         return False
     sizes = [blob.size for job in jobs for blob in job.blobs]
@@ -52,7 +54,7 @@ def _ray_pays(jobs: Sequence[Job]) -> bool:
 
 
 def map_on_ray(function: Callable[[Job], Packed], jobs: Sequence[Job]) -> Iterator[Packed]:
-    """One Ray Data task a shard."""
+    """Pack each shard in a Ray Data task."""
     import ray.data
 
     # Jobs and results are opaque to Ray Data, and pass only between this process and its workers.

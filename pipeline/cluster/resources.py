@@ -6,14 +6,14 @@ from typing import Any
 
 from scnet.errors import UserError
 
-# More cores than this do little for one small trial, and would do more for another. Even on two
-# cores, two trials at once take more steps than one after the other.
+# A small trial gains little from more cores than this, so they go to another trial. Even on two
+# cores, two trials at once take more steps in total than two in sequence.
 CORES_PER_TRIAL = 4
 
 
 @dataclass(frozen=True)
 class WorkerResources:
-    """`count` processes that run at once, and what each reserves."""
+    """A number of workers, and the CPUs and GPUs that each reserves."""
 
     count: int
     cpus: float
@@ -47,7 +47,7 @@ def nodes() -> list[dict[str, float]]:
 
 
 def node_with(resource: str) -> Node:
-    """The same node each time, of those that have `resource`."""
+    """A node that has `resource`. Of several, it always picks the same one."""
     if having := [node for node in live_nodes() if node.resources.get(resource)]:
         return min(having, key=lambda node: node.id)
     raise UserError(
@@ -57,7 +57,7 @@ def node_with(resource: str) -> Node:
 
 
 def on_node(node: Node, function: Callable[..., Any]) -> Any:
-    """`function` as a task that reserves nothing, so that it never waits behind idle workers."""
+    """`function` as a Ray task on `node`. It reserves no CPU, so idle workers cannot block it."""
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -68,9 +68,9 @@ def on_node(node: Node, function: Callable[..., Any]) -> Any:
 def worker_resources(
     nodes: list[dict[str, float]], workers: int | None, most: int
 ) -> WorkerResources:
-    """The workers of one run: one a GPU, or else one a node, unless `workers` gives the count.
+    """The workers of one run: `workers` of them, or else one per GPU, or else one per node.
 
-    `most` caps the count that we choose, since a worker needs at least one image of each batch.
+    `most` limits the automatic count, since a worker needs at least one image of each batch.
     """
     if gpu_nodes := [node for node in nodes if node.get("GPU")]:
         gpus = int(sum(node["GPU"] for node in gpu_nodes))
@@ -94,7 +94,7 @@ def _too_many(workers: int, kind: str, present: int) -> UserError:
 
 
 def trial_resources(nodes: list[dict[str, float]], least: int = 1) -> WorkerResources:
-    """The workers of all trials at once: one a GPU, or else two or more on each node's cores."""
+    """The workers for concurrent trials: one per GPU, or else at least two per node."""
     cores = (int(node.get("CPU", 0)) for node in nodes)
     slots = int(sum(node.get("GPU", 0) for node in nodes)) or sum(
         max(count // CORES_PER_TRIAL, min(count, 2)) for count in cores

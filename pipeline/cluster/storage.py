@@ -1,4 +1,4 @@
-"""Files that all nodes reach: under a path, or at an s3:// address."""
+"""Storage that every node can reach: a shared path, or an s3:// address."""
 
 import json
 import os
@@ -12,12 +12,12 @@ from typing import Any
 from scnet.errors import UserError
 from scnet.files import digest, staged_file, user_cache
 
-_INDEX = ".index.json"  # written last, so a folder that has one is whole
+_INDEX = ".index.json"  # written last, so it marks a complete copy
 
 
 @dataclass(frozen=True)
 class StoragePath:
-    """A file or a folder. A file is replaced whole or not at all."""
+    """The path or URL of a file or a folder. Writing a file is atomic."""
 
     url: str
 
@@ -77,7 +77,7 @@ class StoragePath:
                 system.get_file((self / name).url, str(folder / name))
 
     def cached(self) -> Path:
-        """This machine's copy of a folder that never changes. Its workers fetch it once."""
+        """A local copy of an immutable folder. Each machine fetches it once, under a lock."""
         from filelock import FileLock
 
         copy = user_cache() / "storage" / digest(self.url)
@@ -91,7 +91,7 @@ class StoragePath:
 
     @contextmanager
     def _system(self) -> Iterator[Any]:
-        """fsspec's file system, as DVC uses it. Every failure in the block is an OSError."""
+        """The fsspec file system. Any failure in the block is raised as an OSError."""
         import fsspec
 
         if self.path:
@@ -107,7 +107,7 @@ class StoragePath:
 
 @dataclass(frozen=True)
 class Storage:
-    """Where unfinished work is kept, and where nodes find the inputs that they cannot see."""
+    """Where jobs keep their state, and where their inputs are copied for the other nodes."""
 
     state: StoragePath
     inputs: StoragePath | None = None  # None if every node sees the project's folder

@@ -1,4 +1,4 @@
-"""What must hold before long work starts: of the storage, the tracking server and the cluster."""
+"""Checks of the tracking server, the storage and the cluster, made before a stage starts."""
 
 import time
 from pathlib import Path
@@ -13,11 +13,11 @@ from pipeline.cluster.resources import (
 from pipeline.cluster.storage import StoragePath
 from pipeline.project.folder import Project
 from pipeline.tracking.addresses import tracking_server
-from pipeline.tracking.outages import retry
+from pipeline.tracking.outages import wait_out_outage
 from scnet.errors import UserError
 
-# A server that answered this lately is in an outage, which is waited for, and no mistake.
-_LATELY, _PATIENCE = 600, 120
+# If a silent server answered recently, its address is right and it is in an outage, so we wait.
+_RECENT_SECONDS, _WAIT_SECONDS = 600, 120
 
 
 def check_tracking(project: Project) -> None:
@@ -28,10 +28,10 @@ def check_tracking(project: Project) -> None:
     from pipeline.tracking.tracker import connect
 
     seen, client = _seen(project), connect(project.root)
-    lately = seen.exists() and time.time() - seen.stat().st_mtime < _LATELY
-    patience = _PATIENCE if lately and seen.read_text() == server else 0
+    lately = seen.exists() and time.time() - seen.stat().st_mtime < _RECENT_SECONDS
+    seconds = _WAIT_SECONDS if lately and seen.read_text() == server else 0
     try:
-        retry(lambda: client.get_experiment_by_name(project.params.name), server, patience)
+        wait_out_outage(lambda: client.get_experiment_by_name(project.params.name), seconds)
     except MlflowException as error:
         raise UserError(
             f"The tracking server {server} refuses us ({error.error_code}). Check "

@@ -1,4 +1,4 @@
-"""What each stage will do, worked out from `params.yaml` and its presets before any starts."""
+"""Resolves `params.yaml` and its presets into the config of each stage."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -12,7 +12,8 @@ from scnet.config.run_config import RunConfig
 from scnet.errors import UserError
 from scnet.model.card import CARD, read_card
 
-# A trial is too short to regain what the full rate undoes of its inherited weights.
+# A trial's fraction of `lr`. The full rate disturbs the inherited weights more than a short trial
+# can repair.
 TRIAL_RATE = 0.5
 
 
@@ -25,37 +26,31 @@ class Plan:
 
 
 def make_plan(project: Project) -> Plan:
-    """Raises `UserError` for a bad setting of any stage."""
+    """Each stage's config is the named model, the recipe, `model`, then the stage's own section.
+
+    Raises `UserError` for a bad setting of any stage.
+    """
     params, root = project.params, project.root
-    network = {f"model.{key}": value for key, value in params.model.overrides.items()}
+    network = dotted({"model": params.model.overrides})
     base = RunConfig.of(params.model.name, params.train.recipe, root).then(network, "params.yaml")
-    train = _with_recipe(base, params.train.overrides, "train")
-    # Where the size follows from the data, later stages use the one that training chose.
-    sized = train.then({"size": train.recipe.size or _trained_size(project)}, "train")
-    return Plan(
-        pretrain=_with_recipe(base, params.pretrain.overrides, "pretrain"),
-        train=train,
-        search=_search(project, sized),
-        finalists=_keeping_size(sized, params.finalists.overrides, "finalists"),
-    )
+    pretrain = base.then(*_section("pretrain", params.pretrain.overrides))
+    train = base.then(*_section("train", params.train.overrides))
+    # If the size follows from the data, later stages use the one that training chose. Until it has
+    # run, any size will do to check their settings.
+    trained = read_card(project.trained).size if (project.trained / CARD).exists() else 256
+    sized = train.then({"size": train.recipe.size or trained}, "train")
+    finalists = sized.then(*_section("finalists", params.finalists.overrides))
+    return Plan(pretrain, train, _search(project, sized), finalists)
 
 
-def _trained_size(project: Project) -> int:
-    """Before training, any size will do to check the other settings."""
-    return read_card(project.trained).size if (project.trained / CARD).exists() else 256
-
-
-def _keeping_size(base: RunConfig, settings: Mapping[str, Any], section: str) -> RunConfig:
-    if "size" in settings:
-        raise UserError(f"params.yaml: the search chooses {section}.size, starting at train.size.")
-    return _with_recipe(base, settings, section)
-
-
-def _with_recipe(base: RunConfig, settings: Mapping[str, Any], section: str) -> RunConfig:
+def _section(name: str, settings: Mapping[str, Any]) -> tuple[Mapping[str, Any], str]:
+    """A section's overrides and its name for error messages, once its keys are checked."""
+    if "size" in settings and name in ("search.trial", "finalists"):
+        raise UserError(f"params.yaml: the search chooses {name}.size, starting at train.size.")
     for key in settings:
         if key.partition(".")[0] == "model":
-            raise UserError(f"params.yaml: move {section}.{key} to the `model` section.")
-    return base.then(settings, f"params.yaml, {section}")
+            raise UserError(f"params.yaml: move {name}.{key} to the `model` section.")
+    return settings, f"params.yaml, {name}"
 
 
 def _search(project: Project, train: RunConfig) -> Space | Table:
@@ -67,6 +62,6 @@ def _search(project: Project, train: RunConfig) -> Space | Table:
         return read_table(preset, where, reduction, search.seeds, project.root)
     if search.seeds != 1:
         raise UserError("params.yaml: search.seeds applies to the tables only.")
-    # The first of two validations, halfway, is where a weak trial stops.
-    base = _keeping_size(train, {"validations": 2} | trial, "search.trial")
+    # With two validations, the first is halfway, where a weak trial can be stopped.
+    base = train.then(*_section("search.trial", {"validations": 2} | trial))
     return replace(read_space(preset, where, base), rate=1 if "lr" in trial else TRIAL_RATE)

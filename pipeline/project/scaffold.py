@@ -10,6 +10,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from pipeline.config.sources import check_watchable
+from pipeline.project.dvc_cli import use_git
 from pipeline.project.dvc_yaml import write_stages
 from pipeline.project.folder import TEMPLATE
 from pipeline.project.installed import LINKS, link_code
@@ -114,8 +115,6 @@ def _init_dvc(root: Path) -> None:
 
 def settle(root: Path) -> None:
     """Fit a new or a cloned project to this machine."""
-    from pipeline.project.remote import use_git
-
     link_code(root)
     if shutil.which("git") and _is_versioned(root):
         use_git(root)

@@ -15,7 +15,7 @@ from pipeline.dependencies import study_code
 from pipeline.latency.candidate_timer import CandidateTimer
 from pipeline.search.mlflow_runs import StudyRuns
 from pipeline.search.trials import Trial, write_trials
-from pipeline.tracking.outages import attempt
+from pipeline.tracking.outages import ignore_outage
 from pipeline.tracking.tracker import Tracker
 from pipeline.training.job import TrainingJob
 from scnet.config.run_config import RunConfig, listed
@@ -130,11 +130,11 @@ class Study:
     def sync(self) -> None:
         """Bring MLflow up to date, if it answers."""
         with self._quiet:
-            attempt(lambda: self.mirror.update(list(self.trials), self._home))
+            ignore_outage(lambda: self.mirror.update(list(self.trials), self._home))
 
     def abandon(self) -> None:
         self.sync()
-        attempt(lambda: self.mirror.close("FAILED"))
+        ignore_outage(lambda: self.mirror.close("FAILED"))
 
     def forget(self) -> None:
         (self.context.storage.state / self._name).remove()

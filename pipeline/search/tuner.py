@@ -16,36 +16,33 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from pipeline.cluster.connection import connected, is_private
+from pipeline.cluster.ray_internals import keep_idle_workers
 from pipeline.cluster.resources import WorkerResources, nodes, trial_resources
 from pipeline.search.study import Study
 from pipeline.search.trials import Trial
-from pipeline.training.job import TrainingJob, failure_noted, work
+from pipeline.training.job import TrainingJob, failure_recorded, run_job
 from pipeline.training.polling import polling
 from pipeline.training.ray_train import fit
 
-# Given how many trials run at once, the next ones to train. None are left when it gives none.
+# Takes how many trials can run at once and returns the next ones. An empty list ends the study.
 NextRound = Callable[[int], list[tuple[Trial, TrainingJob]]]
 
 
 def run_rounds(study: Study, next_round: NextRound, show: Callable[[float], None]) -> None:
-    """`show` is told how much of the running trials' work is done, in trials."""
-    cluster = study.context.cluster
+    """`show` gets the progress of the running trials, as the sum of their finished fractions."""
+    per_trial, restarts = study.context.cluster.trial_workers, study.context.cluster.restarts
 
-    def slots() -> int:
-        return max(
-            trial_resources(nodes(), 1).count // cluster.trial_workers, 1
-        )  # nodes come and go
+    def slots() -> int:  # counted for each round, since nodes come and go
+        return max(trial_resources(nodes()).count // per_trial, 1)
 
     with connected(), tempfile.TemporaryDirectory() as scratch:
-        workers = replace(
-            trial_resources(nodes(), cluster.trial_workers), count=cluster.trial_workers
-        )
+        workers = replace(trial_resources(nodes(), per_trial), count=per_trial)
         rounds = _Rounds(study, lambda: next_round(slots()))
-        # A trial of several workers only starts them, and they reserve their own resources.
+        # With several workers, Tune's trial only starts Ray Train, which reserves the resources.
         resources = (
-            {"cpu": workers.cpus, "gpu": workers.gpus} if workers.count == 1 else {"memory": 1.0}
+            {"cpu": workers.cpus, "gpu": workers.gpus} if per_trial == 1 else {"memory": 1.0}
         )
-        trainable = partial(_run, workers=workers, restarts=cluster.restarts, private=is_private())
+        trainable = partial(_run, workers=workers, restarts=restarts, private=is_private())
         tuner = tune.Tuner(
             tune.with_resources(trainable, resources),
             tune_config=tune.TuneConfig(
@@ -59,15 +56,15 @@ def run_rounds(study: Study, next_round: NextRound, show: Callable[[float], None
                 name="search",
                 storage_path=scratch,
                 verbose=0,
-                failure_config=tune.FailureConfig(max_failures=cluster.restarts),
+                failure_config=tune.FailureConfig(max_failures=restarts),
             ),
         )
 
-        def look() -> None:
+        def poll() -> None:
             show(sum(job.progress().fraction for _, job in list(rounds.running.values())))
             study.sync()
 
-        with polling(look), contextlib.redirect_stdout(io.StringIO()):  # its banner and blank lines
+        with polling(poll), contextlib.redirect_stdout(io.StringIO()):  # hides Tune's banner
             tuner.fit()
 
 
@@ -76,23 +73,22 @@ def _run(config: dict[str, Any], workers: WorkerResources, restarts: int, privat
 
 
 def run_trial(job: TrainingJob, workers: WorkerResources, restarts: int, *, private: bool) -> None:
-    with failure_noted(job):
+    with failure_recorded(job):
         if workers.count == 1:
-            work(job)
+            run_job(job)
         else:
             fit([job], workers, restarts, private=private)
 
 
 class _KeepWorkers(FIFOScheduler):
-    """Between rounds Tune would end all workers but one, and a new one takes seconds to import."""
+    """Keeps `count` workers alive between rounds."""
 
     def __init__(self, count: int) -> None:
         super().__init__()
         self._count = count
 
     def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
-        cache = tune_controller._tune_controller._actor_cache  # Ray has no context for it
-        cache.increase_max(trial.placement_group_factory, self._count)
+        keep_idle_workers(tune_controller, trial, self._count)
         self._count = 0
 
 
@@ -118,7 +114,7 @@ class _Rounds(Searcher):
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         trial, job = self.running.pop(trial_id)
-        # Tune gives no restart to a trial whose kept worker died before it began.
+        # Tune does not restart a trial whose reused worker died before the trial began.
         if error and not job.progress().start and trial.name not in self._requeued:
             self._requeued.add(trial.name)
             self._queue.append((trial, job))

@@ -1,1 +1,1 @@
-"""Running the pipeline as a Ray job, and bringing its results home."""
+"""Running the pipeline as a Ray job, and fetching its results."""

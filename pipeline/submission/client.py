@@ -1,4 +1,4 @@
-"""A project's job, from the machine that submits it."""
+"""Submits a project as a Ray job, follows its log, and fetches its results."""
 
 import os
 import platform
@@ -9,18 +9,20 @@ import time
 import uuid
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from ray.exceptions import AuthenticationError
 from ray.job_submission import JobDetails, JobSubmissionClient
 
+from pipeline.cluster.ray_internals import job_client
 from pipeline.project.checks import check_storage, check_tracking
 from pipeline.project.datasets import read_sources
+from pipeline.project.dvc_cli import REMOTE, dvc, link_remote
 from pipeline.project.folder import Project
 from pipeline.project.installed import use_own_commands
 from pipeline.project.plan import make_plan
-from pipeline.project.remote import REMOTE, link_remote
-from pipeline.submission.spec import RESULTS, JobSpec, copy_files, dvc, write_bundle
+from pipeline.retry import retry
+from pipeline.submission.spec import RESULTS, JobSpec, copy_files, write_bundle
 from pipeline.tracking.addresses import tracking_server
 from pipeline.tracking.tracker import git_commit
 from scnet.errors import UserError
@@ -30,12 +32,12 @@ T = TypeVar("T")
 
 _PREPARING = ("watch", "prepare", "prepare_pretrain")
 _TIMEOUTS = 10, 120  # seconds to connect, and to answer
-_RECONNECTS = 30  # two seconds apart
+_RECONNECT_SECONDS = 60
 _RAY_LINE = re.compile(r"^(\d{4}-\S+ \S+\s+INFO job_manager|Running entrypoint for job).*\n", re.M)
 
 
 class Submission:
-    """`spec` is the job that was submitted, until its results are home."""
+    """`spec` describes the submitted job. It is None before that, and once the results are in."""
 
     def __init__(self, project: Project, address: str) -> None:
         self.project, self.address = project, address.rstrip("/")
@@ -52,8 +54,8 @@ class Submission:
         project = self.project
         make_plan(project)
         paths = [source.path for source in read_sources(project).values() if source.path]
-        travels = project.shared is not None
-        if travels and not tracking_server():
+        on_a_copy = project.shared is not None
+        if on_a_copy and not tracking_server():
             raise UserError(
                 "With cluster.storage the job runs on a copy of the project, so its runs and "
                 "models need a server. Set MLFLOW_TRACKING_URI to the address of `mlflow server`."
@@ -61,7 +63,7 @@ class Submission:
         check_tracking(project)
         check_storage(project)
         done: tuple[str, ...] = ()
-        if travels and paths and all((project.root / path).exists() for path in paths):
+        if on_a_copy and paths and all((project.root / path).exists() for path in paths):
             done = self._prepare_here()
         name = f"{project.params.name}-{uuid.uuid4().hex[:8]}"
         spec = JobSpec(
@@ -84,7 +86,7 @@ class Submission:
         return name
 
     def _prepare_here(self) -> tuple[str, ...]:
-        """Sources that lie on this machine travel as shards."""
+        """Prepare the datasets on this machine, and push the shards for the cluster to pull."""
         root = self.project.root
         stages = tuple(s for s in _PREPARING if s in self.project.stages)
         link_remote(self.project)
@@ -94,15 +96,25 @@ class Submission:
 
     def details(self) -> JobDetails | None:
         """None if the cluster does not know the job, as after its head was replaced."""
+        return self._ask(self.client.get_job_info)
+
+    def _ask(self, request: Callable[[str], T]) -> T | None:
+        """Make a request about the job, with retries. None if the cluster does not know the job."""
         assert self.spec
-        return _patiently(self.client.get_job_info, self.spec.job)
+        job = self.spec.job
+        try:
+            return retry(lambda: request(job), _is_outage, _RECONNECT_SECONDS, self.address)
+        except (OSError, RuntimeError) as error:
+            if not _is_outage(error):
+                return None
+        raise UserError(f"Lost the cluster. {job} may still run: submit again to come back to it.")
 
     def follow(self) -> int:
         """Print the job's log until it ends, and return its exit status."""
         assert self.spec
         shown = 0
         while details := self.details():
-            log = _patiently(self.client.get_job_logs, self.spec.job) or ""
+            log = self._ask(self.client.get_job_logs) or ""
             sys.stdout.write(_RAY_LINE.sub("", log[shown:]))
             sys.stdout.flush()
             shown = max(shown, len(log))
@@ -117,14 +129,12 @@ class Submission:
         return 1
 
     def stop(self) -> None:
-        assert self.spec
-        if self.details():
-            _patiently(self.client.stop_job, self.spec.job)
+        self._ask(self.client.stop_job)
         while (details := self.details()) and not details.status.is_terminal():
             time.sleep(1)
 
     def collect(self) -> None:
-        """Bring home what the ended job finished."""
+        """Fetch the outputs of the stages that the job finished."""
         assert self.spec
         project, results = self.project, self.spec.results
         if results and results.is_whole():
@@ -145,20 +155,13 @@ class Submission:
         self.spec = None
 
 
-class _Client(JobSubmissionClient):
-    def _do_request(self, *arguments: Any, **options: Any) -> Any:
-        """Ray's own requests have no time limit."""
-        options.setdefault("timeout", _TIMEOUTS)
-        return super()._do_request(*arguments, **options)
-
-
 def _connect(address: str) -> JobSubmissionClient:
     if not re.fullmatch(r"https?://[^@?#]+", address):
         raise UserError("--address is that of Ray's dashboard, such as http://head:8265.")
     for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):  # Ray would prefer them to `address`
         os.environ.pop(name, None)
     try:
-        return _Client(address)
+        return job_client(address, _TIMEOUTS)
     except AuthenticationError:
         raise UserError(
             f"{address} wants its token. Copy the head's ~/.ray/auth_token to this machine, or "
@@ -168,13 +171,5 @@ def _connect(address: str) -> JobSubmissionClient:
         raise UserError(f"There is no Ray dashboard at {address}: {error}") from None
 
 
-def _patiently(ask: Callable[[str], T], job: str) -> T | None:
-    """None if the cluster does not know the job."""
-    for _ in range(_RECONNECTS):
-        try:
-            return ask(job)
-        except (OSError, RuntimeError) as error:
-            if "status code 404" in str(error):
-                return None
-            time.sleep(2)
-    raise UserError(f"Lost the cluster. {job} may still run: submit again to come back to it.")
+def _is_outage(error: Exception) -> bool:
+    return isinstance(error, OSError | RuntimeError) and "status code 404" not in str(error)

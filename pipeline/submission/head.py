@@ -1,4 +1,4 @@
-"""The job's own program, on the cluster's head: `python -m pipeline.submission.head`."""
+"""A submitted job's entry point, on the cluster's head: `python -m pipeline.submission.head`."""
 
 import os
 import shutil
@@ -7,10 +7,10 @@ import tempfile
 from pathlib import Path
 
 from pipeline.dependencies import PACKAGES
+from pipeline.project.dvc_cli import dvc, link_remote, stages_in_order
 from pipeline.project.folder import Project
 from pipeline.project.installed import link_code, use_own_commands
-from pipeline.project.remote import link_remote
-from pipeline.submission.spec import PROJECT, RESULTS, SPEC, JobSpec, copy_files, dvc
+from pipeline.submission.spec import PROJECT, RESULTS, SPEC, JobSpec, copy_files
 from scnet.config.presets import read_yaml
 from scnet.errors import UserError
 from scnet.files import digest, user_cache
@@ -18,7 +18,7 @@ from scnet.files import digest, user_cache
 BUNDLE = PACKAGES["pipeline"].parent
 
 
-def carry_out(spec: JobSpec) -> int:
+def run_pipeline(spec: JobSpec) -> int:
     use_own_commands()
     if spec.tracking:  # the cluster may know the server by another name
         os.environ.setdefault("MLFLOW_TRACKING_URI", spec.tracking)
@@ -36,8 +36,8 @@ def carry_out(spec: JobSpec) -> int:
 
 
 def _on_a_copy(spec: JobSpec) -> int:
-    """Each stage is pushed as it ends, so a later job starts from there, on any head."""
-    root = user_cache() / "jobs" / digest(spec.machine, spec.home)  # kept, with its downloads
+    """Run a copy of the project. Each stage is pushed as it ends, so any head can resume it."""
+    root = user_cache() / "jobs" / digest(spec.machine, spec.home)  # kept for its downloads
     (root / "dvc.lock").unlink(missing_ok=True)
     shutil.rmtree(root / "conf", ignore_errors=True)
     copy_files(BUNDLE / PROJECT, root, [path.name for path in (BUNDLE / PROJECT).glob("[!.]*")])
@@ -47,27 +47,21 @@ def _on_a_copy(spec: JobSpec) -> int:
     link_remote(Project(root))
     if spec.done and (status := dvc(root, "pull", "--quiet", "--force", *spec.done)):
         return status
-    for stage in (name for name in _in_order(root) if name not in spec.done):
+    for stage in (name for name in stages_in_order(root) if name not in spec.done):
         status = dvc(root, "repro", "--single-item", "--pull", stage)
         if status := status or dvc(root, "push", "--quiet", "--run-cache", stage):
             return status
-        with tempfile.TemporaryDirectory() as scratch:  # now, since a job is stopped without notice
+        with (
+            tempfile.TemporaryDirectory() as scratch
+        ):  # after each stage, as a stop comes unannounced
             assert spec.results
             copy_files(root, Path(scratch), RESULTS)
             spec.results.send(Path(scratch))
     return 0
 
 
-def _in_order(root: Path) -> list[str]:
-    from dvc.repo import Repo
-    from networkx import dfs_postorder_nodes
-
-    with Repo(str(root)) as repo:
-        return [stage.name for stage in dfs_postorder_nodes(repo.index.graph)]
-
-
 if __name__ == "__main__":
     try:
-        sys.exit(carry_out(JobSpec.read(BUNDLE / SPEC)))
+        sys.exit(run_pipeline(JobSpec.read(BUNDLE / SPEC)))
     except (UserError, OSError) as error:
         sys.exit(f"Error: {error}")

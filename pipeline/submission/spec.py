@@ -1,8 +1,6 @@
-"""What a submitted job is told, and the files that travel with it."""
+"""The description of a submitted job, and the bundle of files that is uploaded with it."""
 
 import shutil
-import subprocess
-import sys
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -14,7 +12,7 @@ from scnet.config.presets import CONF
 from scnet.files import read_json, write_json
 from scnet.settings import parse
 
-SPEC = Path("pipeline/submission/spec.json")  # places in a bundle
+SPEC = Path("pipeline/submission/spec.json")  # paths inside a bundle
 PROJECT = Path("pipeline/submission/project")
 TEMPLATE_FILES = ("dvc.yaml", "params.yaml", ".dvcignore", ".dvc/config")
 RESULTS = ("dvc.lock", "reports")  # what DVC's cache does not carry
@@ -26,8 +24,8 @@ class JobSpec:
     address: str
     machine: str  # the one that submitted it
     home: str  # the project's folder there
-    storage: str | None  # with one, the job works on a copy, and its results return through it
-    done: tuple[str, ...] = ()  # stages that ran at home, where their sources are
+    storage: str | None  # if set, the job runs on a copy and returns its results here
+    done: tuple[str, ...] = ()  # stages that already ran on the submitting machine
     tracking: str | None = None
     commit: str | None = None
 
@@ -44,10 +42,10 @@ class JobSpec:
 
 
 def write_bundle(folder: Path, spec: JobSpec) -> list[str]:
-    """The job's `py_modules`: our code, so that the cluster runs what DVC hashes here.
+    """Write the job's `py_modules`: the installed scnet, so that the cluster runs the same code.
 
-    The rest rides inside them. Each node would unpack a `working_dir` anew, and where two share a
-    machine it would vanish under the running job.
+    The project's files go inside those modules, not in a `working_dir`. Each node unpacks that
+    anew, so a second node on the same machine would delete it under the running job.
     """
     for name, package in PACKAGES.items():
         shutil.copytree(package, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
@@ -69,8 +67,3 @@ def copy_files(source: Path, target: Path, names: Sequence[str]) -> None:
             shutil.copytree(source / name, target / name, dirs_exist_ok=True)
         elif (source / name).exists():
             shutil.copyfile(source / name, target / name)
-
-
-def dvc(root: Path, *arguments: str) -> int:
-    """Run a DVC command in `root`, and return its exit status."""
-    return subprocess.run([sys.executable, "-P", "-m", "dvc", *arguments], cwd=root).returncode

@@ -1,4 +1,4 @@
-"""The addresses of servers, kept apart from the credentials that people write into them."""
+"""The tracking server's address, without any credentials that were written into it."""
 
 import os
 from urllib.parse import unquote, urlsplit
@@ -9,7 +9,8 @@ from scnet.errors import UserError
 def tracking_server() -> str | None:
     """`MLFLOW_TRACKING_URI` if it names a server.
 
-    A user and a password in it move to MLflow's own variables, since its errors quote the address.
+    A user name and password in it are moved to MLflow's own variables, because MLflow's error
+    messages quote the address.
     """
     url = urlsplit(os.environ.get("MLFLOW_TRACKING_URI", ""))
     if url.scheme not in ("http", "https"):

@@ -1,4 +1,4 @@
-"""MLflow: where it keeps a project's runs, and the runs themselves."""
+"""Connects to MLflow, and writes a project's runs."""
 
 import math
 import os
@@ -40,7 +40,7 @@ def connect(root: Path) -> mlflow.MlflowClient:
         os.environ.setdefault(name, value)
     uri = tracking_server() or os.environ.get("MLFLOW_TRACKING_URI")
     mlflow.set_tracking_uri(uri or f"sqlite:///{root.resolve() / DATABASE}")
-    if not uri:  # set_tracking_uri exports it, and it would then pass for the user's choice
+    if not uri:  # set_tracking_uri exports it, which would then look like the user's setting
         os.environ.pop("MLFLOW_TRACKING_URI", None)
     return mlflow.MlflowClient()
 
@@ -48,7 +48,7 @@ def connect(root: Path) -> mlflow.MlflowClient:
 class Tracker:
     """Writes the runs of one experiment. Only the driver has one, since SQLite takes one writer.
 
-    Starting a run and logging its history may be repeated after a failure, and add nothing twice.
+    `start` and `log_history` are idempotent, so they can be retried after a failure.
     """
 
     def __init__(self, root: Path, experiment: str, dataset_fingerprint: str) -> None:
@@ -70,7 +70,7 @@ class Tracker:
         return self.client.create_experiment(self._experiment, artifacts)
 
     def retry(self, action: Callable[[], T]) -> T:
-        return outages.retry(action, tracking_server() or "MLflow")
+        return outages.wait_out_outage(action)
 
     def start(
         self,
@@ -81,7 +81,7 @@ class Tracker:
         *,
         reopen: bool = True,
     ) -> str:
-        """The id of the one run for the work with this `key`, a digest."""
+        """The id of the run that is tagged with `key`. The run is created if there is none."""
         if key not in self._runs:
             query = f"tags.`scnet.key` = '{key}'"
             if earlier := self.client.search_runs([self.experiment_id], query, max_results=1):
@@ -101,7 +101,7 @@ class Tracker:
             self.client.set_terminated(run_id, status)
 
     def note(self, run_id: str, metrics: Mapping[str, Any]) -> None:
-        """Log those of a run's single figures that it does not have at this value."""
+        """Log final metrics, skipping any that the run already has with the same value."""
         known = self.client.get_run(run_id).data.metrics
         self.log(run_id, {name: v for name, v in metrics.items() if known.get(name) != v})
 
@@ -116,7 +116,7 @@ class Tracker:
         self.client.log_batch(run_id, metrics=points)
 
     def log_history(self, run_id: str, history: Sequence["LogEntry"]) -> None:
-        """Add the records whose steps the run does not have yet."""
+        """Log the entries whose steps the run does not have yet."""
         known = self._steps.pop(run_id, None)  # after a failure, the server is asked again
         if known is None:
             known = {point.step for point in self.client.get_metric_history(run_id, "loss")}
@@ -128,7 +128,7 @@ class Tracker:
 
 
 def git_commit(root: Path) -> str | None:
-    """A submitted job has no repository, and is told the commit that it came from."""
+    """The project's commit. A submitted job has no repository, and reads it from a variable."""
     if submitted := os.environ.get("SCNET_GIT_COMMIT"):
         return submitted
     command = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]

@@ -1,4 +1,4 @@
-"""Small work that repeats beside long work."""
+"""Calls a function at intervals from a background thread."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -9,15 +9,15 @@ from scnet.progress import say
 
 
 @contextmanager
-def polling(look: Callable[[], None], seconds: float = 1.0) -> Iterator[None]:
-    """Call `look` now and then during the block. Whatever fails is tried the next time."""
+def polling(function: Callable[[], None], seconds: float = 1.0) -> Iterator[None]:
+    """Call `function` every `seconds` during the block. Only its first failure is reported."""
     ended = threading.Event()
 
     def poll() -> None:
         told = False
         while not ended.wait(seconds):
             try:
-                look()
+                function()
             except Exception as error:
                 if not told:
                     say(f"Progress cannot be recorded for now, and the work goes on: {error}")

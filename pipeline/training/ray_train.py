@@ -1,4 +1,4 @@
-"""Runs jobs on Ray Train's workers, and follows them from the driver."""
+"""Runs jobs on Ray Train's workers, and monitors them from the driver."""
 
 import math
 import signal
@@ -14,11 +14,11 @@ import ray.train
 from ray.train.torch import TorchTrainer
 
 from pipeline.cluster.connection import connected, is_private
+from pipeline.cluster.ray_internals import set_run_id, skip_placement_group_cleaner
 from pipeline.cluster.resources import WorkerResources, nodes, trial_resources, worker_resources
 from pipeline.config.params import Cluster
-from pipeline.training.job import JobProgress, TrainingJob, failure_noted, work
+from pipeline.training.job import JobProgress, TrainingJob, failure_recorded, run_job
 from pipeline.training.polling import polling
-from pipeline.training.private_trainer import PrivateTrainer
 from pipeline.training.rendezvous import Rendezvous
 from scnet.data.shards import Dataset
 from scnet.errors import UserError
@@ -37,32 +37,32 @@ def train_on_ray(
     title: str = "Training",
     observe: Callable[[TrainingJob, JobProgress], None] = lambda job, progress: None,
 ) -> None:
-    """Bring each job to its outcome, from wherever it stopped.
+    """Run each job to its end, resuming from its checkpoint if it has one.
 
-    Workers lose time on each other. So jobs that can fill the cluster as trials do each train
-    alone, side by side. Fewer have all the workers, one after the other.
+    Synchronising gradients costs time. So if there are enough jobs to fill the cluster, they run
+    concurrently with one worker each. Otherwise they run in sequence, each on all the workers.
     """
     for job in jobs:
         job.reopen()
     if left := [job for job in jobs if not job.outcome()]:
         with connected(), progress(title, len(left)) as bar:
-            follower = _Follower(left, bar, observe)
-            with polling(follower.look):
+            monitor = _Monitor(left, bar, observe)
+            with polling(monitor.poll):
                 if workers := _side_by_side(len(jobs), cluster):
                     workers = replace(workers, count=min(workers.count, len(left)))
-                    with suppress(UserError):  # one job may have used up everyone's restarts
-                        fit(jobs, workers, cluster.restarts, private=is_private(), apart=True)
+                    with suppress(UserError):  # out of shared restarts: retried one by one below
+                        fit(jobs, workers, cluster.restarts, private=is_private(), separate=True)
                 for job in left:
                     if not job.outcome():
                         _with_all_workers(job, cluster)
-            follower.look()
+            monitor.poll()
 
 
 def _with_all_workers(job: TrainingJob, cluster: Cluster) -> None:
     workers = worker_resources(nodes(), cluster.workers, _most_workers(job.run))
     try:
         fit([job], workers, cluster.restarts, private=is_private())
-    except UserError as error:  # the next job may do better
+    except UserError as error:  # the other jobs still run
         job.conclude({"status": "failed", "error": str(error)})
 
 
@@ -73,8 +73,8 @@ def _side_by_side(jobs: int, cluster: Cluster) -> WorkerResources | None:
     return workers if jobs >= workers.count else None
 
 
-class _Follower:
-    """Tells the user, and `observe`, what the workers have written to the store."""
+class _Monitor:
+    """Reads the jobs' progress from the storage, shows it, and passes it to `observe`."""
 
     def __init__(
         self,
@@ -85,7 +85,7 @@ class _Follower:
         self._jobs, self._bar, self._observe = jobs, bar, observe
         self._last, self._heard = [job.progress() for job in jobs], time.monotonic()
 
-    def look(self) -> None:
+    def poll(self) -> None:
         if time.monotonic() - self._heard > _SILENT_SECONDS:
             say(
                 "No word from the workers for a while. They may be validating, waiting for "
@@ -118,22 +118,23 @@ def fit(
     restarts: int,
     *,
     private: bool,
-    apart: bool = False,
+    separate: bool = False,
 ) -> None:
-    """UserError if the restarts run out. On a cluster it makes do with the workers that it can get.
+    """Run the jobs in one `TorchTrainer`. Raises UserError if the restarts run out.
 
-    Ray Train starts and restarts the workers. Their state is the jobs', so it stores none.
-    With `apart` they share out the jobs, and otherwise the batches of the one job.
+    Ray Train only starts and restarts the workers, since the jobs keep their own checkpoints. On a
+    cluster it goes on with fewer workers if it must. With `separate`, each worker takes whole
+    jobs. Otherwise there is one job, and the workers train it with DDP.
     """
     if not (left := [job for job in jobs if not job.outcome()]):
         return
     count: Any = (1, workers.count) if not private and workers.count > 1 else workers.count
     with tempfile.TemporaryDirectory() as scratch:
-        meeting = Rendezvous(folder=None if apart else Path(scratch))
-        trainer: Any = (PrivateTrainer if private else TorchTrainer)(
+        rendezvous = Rendezvous(folder=None if separate else Path(scratch))
+        trainer = TorchTrainer(
             _work,
-            train_loop_config={"jobs": left, "apart": apart},
-            torch_config=meeting if private or apart else None,
+            train_loop_config={"jobs": left, "separate": separate},
+            torch_config=rendezvous if private or separate else None,
             scaling_config=ray.train.ScalingConfig(
                 num_workers=count,
                 use_gpu=workers.gpus > 0,
@@ -143,13 +144,13 @@ def fit(
                 storage_path=scratch, failure_config=ray.train.FailureConfig(max_failures=restarts)
             ),
         )
-        # Ray holds a lost driver's workers for three minutes, under its run's id. This takes them.
-        run_id = digest([job.home.url for job in jobs])
-        object.__setattr__(trainer.train_run_context, "run_id", run_id)
+        set_run_id(trainer, digest([job.folder.url for job in jobs]))
+        if private:
+            skip_placement_group_cleaner(trainer)
         handler = signal.getsignal(signal.SIGINT)
         try:
             trainer.fit()
-        except SystemExit:  # Ray Train answers Ctrl-C with exit status 0, which passes for success
+        except SystemExit:  # on Ctrl-C, Ray Train exits with status 0, as if it had succeeded
             raise KeyboardInterrupt from None
         except ray.train.TrainingFailedError as error:
             if not all(job.outcome() for job in jobs):
@@ -161,14 +162,14 @@ def fit(
 
 
 def _most_workers(run: Run) -> int:
-    """One image of each mini-batch a worker."""
+    """Each worker needs at least one image of each mini-batch."""
     return max(run_size_of(run.recipe, Dataset(run.dataset)).batch // run.recipe.mini_batches, 1)
 
 
 def _work(config: dict[str, Any]) -> None:
     jobs, context = config["jobs"], ray.train.get_context()
-    if not config["apart"]:
-        return work(*jobs)
+    if not config["separate"]:
+        return run_job(*jobs)
     for job in jobs[context.get_world_rank() :: context.get_world_size()]:
-        with failure_noted(job):
-            work(job)
+        with failure_recorded(job):
+            run_job(job)

@@ -1,4 +1,4 @@
-"""How Ray Train's workers find each other, where Ray's own way does not fit."""
+"""Sets up the process group of Ray Train's workers without opening a port."""
 
 import uuid
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from torch import distributed
 
 @dataclass
 class Rendezvous(TorchConfig):
-    """Through a file in `folder`. With none, they form no group, and each works alone.
+    """The workers meet through a file in `folder`. Without a folder, they form no group.
 
     Ray's own backend uses PyTorch's TCP store, which listens on every interface.
     """

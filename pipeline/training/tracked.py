@@ -1,4 +1,4 @@
-"""Training runs of a project: on Ray Train, with their curves in MLflow."""
+"""Runs a project's training jobs on Ray Train, and logs their curves to MLflow."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from pipeline.project.folder import Project
-from pipeline.tracking.outages import attempt
+from pipeline.tracking.outages import ignore_outage
 from pipeline.tracking.tracker import Tracker
 from pipeline.training.job import JobProgress, TrainingJob, job_key
 from pipeline.training.ray_train import train_on_ray
@@ -17,7 +17,7 @@ from scnet.progress import say
 from scnet.training.headline import headline
 from scnet.training.run import Run
 
-RUN = "run.json"  # beside a model, with the id of its MLflow run
+RUN = "run.json"  # in a model's folder: the id of its MLflow run
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class TrackedJob:
 def train_stage(
     project: Project, name: str, config: RunConfig, dataset: Path, start: Path | None, out: Path
 ) -> None:
-    """Train a stage's one model. The job is kept, since DVC may never get to push the result."""
+    """Train one model into `out`. The job stays in the storage, so a rerun does not train again."""
     run = Run(dataset, config.spec, config.recipe, start)
     job = TrainingJob.of(run, f"runs/{job_key(run, project.storage)}", project.storage)
     (run_id,) = train_tracked(project, name, [TrackedJob(name, config, job)])
@@ -42,10 +42,10 @@ def train_stage(
 def train_tracked(
     project: Project, title: str, runs: Sequence[TrackedJob], parent: str | None = None
 ) -> list[str]:
-    """Bring runs on one dataset to their outcomes, and return the ids of their MLflow runs."""
+    """Run jobs that share a dataset, and return the ids of their MLflow runs."""
     jobs = [run.job for run in runs]
     tracker = Tracker(project.root, project.params.name, Dataset(jobs[0].run.dataset).fingerprint)
-    keys, begun = [job.identity() for job in jobs], list[TrainingJob]()
+    keys, begun = [job.tracking_key() for job in jobs], list[TrainingJob]()
 
     def record(job: TrainingJob, progress: JobProgress, status: str | None = None) -> str:
         run, key = runs[place := jobs.index(job)], keys[place]
@@ -58,7 +58,7 @@ def train_tracked(
     def observe(job: TrainingJob, progress: JobProgress) -> None:
         if job not in begun:
             begun.append(job)
-        attempt(partial(record, job, progress))
+        ignore_outage(partial(record, job, progress))
 
     def close(job: TrainingJob) -> str:
         complete = (job.outcome() or {}).get("status") == "complete"
@@ -68,7 +68,7 @@ def train_tracked(
         train_on_ray(jobs, project.params.cluster, title, observe)
     except BaseException as error:
         status = "KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED"
-        for job in begun:  # a rerun marks those that had finished
-            attempt(partial(record, job, JobProgress(), status))
+        for job in begun:  # a rerun corrects the status of those that had finished
+            ignore_outage(partial(record, job, JobProgress(), status))
         raise
     return [tracker.retry(partial(close, job)) for job in jobs]

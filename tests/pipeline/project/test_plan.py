@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 from ruamel.yaml import YAML
 
@@ -9,9 +11,15 @@ from scnet.errors import UserError
 from scnet.model.spec import named
 
 
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    create_project(root := tmp_path_factory.mktemp("demo"), "demo", None, None)
+    return root
+
+
 @pytest.fixture
-def plan_with(tmp_path):
-    create_project(tmp_path, "demo", None, None)
+def plan_with(demo, tmp_path):
+    shutil.copytree(demo, tmp_path, symlinks=True, dirs_exist_ok=True)
 
     def plan(changes):
         params = YAML().load(tmp_path / "params.yaml")

@@ -33,7 +33,7 @@ def trial(tmp_path_factory):
         config, storage = SPACE.trial(settings), Storage.at(tmp_path_factory.mktemp("trial"))
         job = TrainingJob.of(Run(dataset, config.spec, config.recipe), "trial", storage, floor)
         run_trial(job, WorkerResources(1, 1, 0), 0, private=True)
-        assert (job.home / "model").is_whole() == (job.outcome()["status"] == "complete")
+        assert (job.folder / "model").is_whole() == (job.outcome()["status"] == "complete")
         return job.progress().history, job.outcome()
 
     return run

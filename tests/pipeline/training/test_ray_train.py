@@ -47,7 +47,7 @@ def test_two_workers_that_lose_one_end_with_the_weights_of_an_unbroken_run(
 
     def kill_a_worker():
         for _ in range(6000):
-            if (broken.home / "checkpoint.safetensors").path.exists():
+            if (broken.folder / "checkpoint.safetensors").path.exists():
                 break
             time.sleep(0.02)
         next(p for p in family(psutil.Process()) if p.name().startswith("ray::RayTrainW")).kill()
@@ -60,7 +60,7 @@ def test_two_workers_that_lose_one_end_with_the_weights_of_an_unbroken_run(
     assert capsys.readouterr().err.count("Resuming from step") == 1
     assert [record.step for record in broken.progress().history] == [*range(1, 31)]
     assert {record.metrics["drift"] for record in broken.progress().history} == {0}
-    first, second = ((job.home / "model/model.safetensors").read() for job in (broken, whole))
+    first, second = ((job.folder / "model/model.safetensors").read() for job in (broken, whole))
     assert first == second is not None
 
 
@@ -70,7 +70,7 @@ def test_jobs_side_by_side_each_learn_alone_and_outlive_one_that_fails(dataset, 
     train_on_ray(jobs, Cluster())
     with pytest.raises(UserError, match="stopped being a number"):
         jobs.pop(2).metrics()
-    first, other, twin = ((job.home / "model/model.safetensors").read() for job in jobs)
+    first, other, twin = ((job.folder / "model/model.safetensors").read() for job in jobs)
     assert first == twin != other
 
 
@@ -82,7 +82,7 @@ def test_a_job_that_kills_its_worker_takes_no_other_with_it(dataset, tmp_path):
             return super().progress() if os.getpid() == driver else os._exit(1)
 
     first, other = (job_of(dataset, tmp_path / name, epochs=10) for name in "ab")
-    train_on_ray([Fatal(first.run, first.home), other], Cluster(restarts=0))
+    train_on_ray([Fatal(first.run, first.folder), other], Cluster(restarts=0))
     assert other.metrics()["steps"] == 20
     with pytest.raises(UserError, match="gave up after 0 restarts"):
         first.metrics()
