@@ -1,4 +1,4 @@
-"""A search preset: the settings that may vary, their choices, and the first guesses."""
+"""A search preset: the settings that may vary, their choices, and the initial points."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -30,14 +30,14 @@ class Space:
     base: RunConfig  # a trial with no changes
     choices: dict[str, list[Any]]
     initial_points: list[dict[str, Any]]  # the preset's `guesses`
-    changes: int  # how many settings a new trial changes in the trial that it comes from
-    rate: float = 1  # the share of its `lr` that a trial trains at
+    changes: int  # how many settings a mutation changes
+    rate: float = 1  # the fraction of its `lr` that a trial trains at
 
     def config(self, settings: Mapping[str, Any]) -> RunConfig:
         return self.base.then(settings, "a trial")
 
     def trial(self, settings: Mapping[str, Any]) -> RunConfig:
-        """What is trained to judge `settings`."""
+        """The config that a trial with these settings really trains with."""
         config = self.config(settings)
         return config.then({"lr": self.rate * config.recipe.lr}, "a trial")
 
@@ -47,18 +47,18 @@ class Space:
 
 
 def read_space(values: Mapping[str, Any], where: str, base: RunConfig) -> Space:
-    """Each choice and guess is tried on `base` here, so a bad one fails before any training."""
+    """Every value is applied to `base` here, so a bad one fails before any training."""
     preset = parse(_Preset, values, where)
     try:
         choices = {key: _choices(base, key, given) for key, given in preset.space.items()}
-        guesses = [_guess(base, guess) for guess in preset.guesses]
+        guesses = [_initial_point(base, guess) for guess in preset.guesses]
     except UserError as error:
         raise UserError(f"{where}: {error}") from None
     return Space(base, choices, guesses, preset.changes)
 
 
-def _guess(base: RunConfig, given: Mapping[str, Any]) -> dict[str, Any]:
-    """With each value spelt as a choice would be, such as 0.0 for 0."""
+def _initial_point(base: RunConfig, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Values are converted to their settings' types, such as 0 to 0.0, to match the choices."""
     config = base.then(settings := base.absolute(given), "guesses")
     return {key: config.model if key == "model" else config.value(key) for key in settings}
 

@@ -25,7 +25,7 @@ class Generated:
 
 @dataclass(frozen=True)
 class DataSource:
-    """Generated images, or those at `path`, which `download` fills first. Neither means no data."""
+    """Generated images, or a dataset at `path` that may need a `download`, or no data at all."""
 
     generate: Generated | None = None
     path: Path | None = None
@@ -61,6 +61,6 @@ def read_source(root: Path, source: Path, key: str) -> DataSource:
 
 
 def check_watchable(path: Path, key: str) -> None:
-    """DVC watches the path alone, so through an index file it would miss an edited label."""
+    """DVC hashes only `path`. If that were an index file, it would miss an edited label."""
     if path.is_file() and not ARCHIVE_SUFFIX.search(path.name):
         raise UserError(f"{key}: name the dataset's folder or archive, not the file {path}.")

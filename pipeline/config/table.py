@@ -79,7 +79,7 @@ def read_table(
     seeds: int,
     root: Path | None = None,
 ) -> Table:
-    """`reduction` is the user's changes to every row, after the place where they were written."""
+    """`reduction` is (where the user wrote them, the user's changes to every row)."""
     preset = parse(_Preset, values, where)
     base = RunConfig.of(preset.model, preset.recipe, root)
     base = base.then(base.absolute(preset.set), where).then(reduction[1], reduction[0])

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pipeline.config.params import Params
 from pipeline.config.search_space import Space
+from pipeline.search.output import write_output
 from pipeline.search.sampler import propose
 from pipeline.search.selection import halfway_floor
 from pipeline.search.study import Study, StudyContext
@@ -15,8 +16,8 @@ from scnet.files import digest
 from scnet.model.card import WEIGHTS
 from scnet.progress import progress, say
 
-# Candidates over the latency budget cost little, and do not count as trials. Past this many for
-# each trial of the budget, the search gives up.
+# Candidates over the latency budget are not trained, and do not count as trials. The search gives
+# up after this many of them for each trial in `search.trials`.
 REFUSALS_PER_TRIAL = 3
 
 
@@ -29,12 +30,12 @@ def run_search(space: Space, context: StudyContext, base: Path, params: Params, 
     study = Study(context, title, identity, space.base, latency_budget_ms=limit)
 
     def next_round(slots: int) -> list[tuple[Trial, TrainingJob]]:
-        """Trials that an interruption left waiting come first."""
+        """Proposes new trials only for the slots that interrupted ones leave free."""
         while (count := len(_waiting(study))) < slots and _spent(study, params, count) < 1:
             if (settings := propose(space, study.trials, limit)) is None:
                 break
             trial = Trial(_free_name(study), settings, space.values(settings))
-            study.admit(trial, space.trial(settings), limit)
+            study.add(trial, space.trial(settings), limit)
         return [(trial, job_of(trial)) for trial in _waiting(study)]
 
     def job_of(trial: Trial) -> TrainingJob:
@@ -45,7 +46,7 @@ def run_search(space: Space, context: StudyContext, base: Path, params: Params, 
         with progress("Searching", 1.0) as bar:
             run_rounds(study, next_round, lambda done: bar.update(_spent(study, params, done)))
     _check_results(study, params)
-    study.publish(out, {}, _within_budget(study.trials, params.search.trials))
+    write_output(study, _within_budget(study.trials, params.search.trials), {}, out)
 
 
 def _waiting(study: Study) -> list[Trial]:
@@ -53,19 +54,19 @@ def _waiting(study: Study) -> list[Trial]:
 
 
 def _spent(study: Study, params: Params, running: float = 0) -> float:
-    """The used fraction of whichever budget ends first."""
+    """How much of the budget is used, from 0 to 1: of trials or of minutes, whichever is more."""
     statuses = [trial.status for trial in study.trials]
     refused = statuses.count("over budget")
     trained = len(statuses) - refused - statuses.count("waiting") + running
     used = [
         (max(trained, refused / REFUSALS_PER_TRIAL), params.search.trials),
-        (study.minutes, params.search.minutes),
+        (study.state.seconds / 60, params.search.minutes),
     ]
     return min(max(amount / of if of else 1.0 for amount, of in used if of is not None), 1.0)
 
 
 def _within_budget(trials: list[Trial], budget: int | None) -> list[Trial]:
-    """An earlier run of the study may have had a larger budget."""
+    """The first `budget` trials. An earlier run of the study may have trained more."""
     trained = [place for place, trial in enumerate(trials) if trial.status != "over budget"]
     return trials if budget is None or len(trained) <= budget else trials[: trained[budget]]
 
@@ -88,8 +89,8 @@ def _check_results(study: Study, params: Params) -> None:
         )
     elif "failed" in statuses and "complete" not in statuses:
         error = next(trial.error for trial in study.trials if trial.error)
-        study.abandon()
-        study.forget()  # the cause lies outside the trials, so a rerun should try them again
+        study.runs.fail()
+        study.state.folder.remove()  # the cause is not the trials, so a rerun tries them again
         raise UserError(f"Every trial failed. The first: {error}")
     elif params.search.trials and len(refused) >= REFUSALS_PER_TRIAL * params.search.trials:
         say(f"The search ends early: {len(refused)} candidates were over the latency budget.")

@@ -1,7 +1,7 @@
-"""Chooses the next trial: the guesses first, then by turns a cross and changes that Optuna picks.
+"""Chooses the next trial. After the initial points, it alternates crossover and mutation.
 
-A space has dozens of settings and a budget is often a dozen trials. Drawing every setting afresh
-would give networks that inherit little, so Optuna changes only a few, in a trial of the frontier.
+A mutation changes a few settings of a trial on the frontier, to values that Optuna picks. Sampling
+all settings at once would give networks too unlike the base detector to inherit its weights.
 """
 
 import json
@@ -44,8 +44,8 @@ def _candidates(
     rng = random.Random(seed)
     parents = _parents(trials)
     if len(trials) % 2:
-        crosses = promising_crossovers(trials, parents, budget_ms, rng)
-        yield from (_changes_only(space, cross) for cross in crosses)
+        children = promising_crossovers(trials, parents, budget_ms, rng)
+        yield from (_changes_only(space, child) for child in children)
     distributions: dict[str, Any] = {
         key: CategoricalDistribution([json.dumps(choice) for choice in choices])
         for key, choices in space.choices.items()
@@ -75,12 +75,12 @@ def _changes_only(space: Space, settings: dict[str, Any]) -> dict[str, Any]:
     one_batch = settings.get("mini_batches", base.recipe.mini_batches) == 1
     free = "mini_batches" in space.choices
     if settings.get("model.norm") == "cmbn" != base.spec.norm and one_batch and free:
-        settings = settings | {"mini_batches": 2}  # or CmBN is BatchNorm
+        settings = settings | {"mini_batches": 2}  # with one mini-batch, CmBN equals BatchNorm
     return model | {k: v for k, v in settings.items() if k != "model" and v != base.value(k)}
 
 
 def _study(distributions: dict[str, Any], trials: Sequence[Trial], seed: int) -> optuna.Study:
-    """A study of latency and AP that knows `trials`. Our own records are the only stored state."""
+    """An in-memory Optuna study of latency and AP, rebuilt from `trials`."""
     sampler = optuna.samplers.TPESampler(
         seed=seed, n_startup_trials=STARTUP_TRIALS, multivariate=False
     )
@@ -89,7 +89,7 @@ def _study(distributions: dict[str, Any], trials: Sequence[Trial], seed: int) ->
         if trial.status in ("waiting", "failed"):
             continue
         drawn = {key: json.dumps(trial.values[key]) for key in distributions}
-        # A guess may hold a value that is not among the choices.
+        # An initial point may hold a value that is not among the choices.
         known = {k: d for k, d in distributions.items() if drawn[k] in d.choices}
         study.add_trial(
             optuna.trial.create_trial(

@@ -6,8 +6,8 @@ from typing import Any, cast
 from pipeline.frontier import hypervolume, pareto
 from pipeline.search.trials import Trial
 
-RIVALS = 2  # results needed before a trial may be stopped
-SAFE = 0.9  # of the budget: a trial nearer to it may miss it once it has boxes to suppress
+MIN_RESULTS = 2  # complete trials needed before any trial may be stopped
+SAFE = 0.9  # of the budget. Trials are timed untrained, and NMS may push a closer one over it.
 
 
 def frontier(trials: Sequence[Trial]) -> list[Trial]:
@@ -20,21 +20,21 @@ def _points(trials: Sequence[Trial]) -> list[dict[str, Any]]:
 
 
 def halfway_floor(trials: Sequence[Trial], latency_ms: float) -> float:
-    """The AP below which a trial stops halfway, since it could no longer reach the frontier.
+    """The halfway AP that a trial needs to go on.
 
-    Halfway scores are noisy, so it is granted the largest rise that any trial has shown since then.
-    One floor for all, as in successive halving, would stop the fast end of the frontier.
+    Below it, the trial cannot catch up with a faster one, even with the largest second-half gain
+    seen so far. A single threshold, as in successive halving, would stop all the fast trials.
     """
     complete = [trial for trial in trials if trial.status == "complete"]
     rises = [t.point[1] - t.halfway_ap for t in complete if t.halfway_ap is not None]
     to_beat = max((t.point[1] for t in complete if t.point[0] <= latency_ms), default=0.0)
-    return max(to_beat - max(rises), 0.0) if len(rises) >= RIVALS else 0.0
+    return max(to_beat - max(rises), 0.0) if len(rises) >= MIN_RESULTS else 0.0
 
 
 def choose_finalists(
     trials: Sequence[Trial], count: int, budget_ms: float | None = None
 ) -> list[Trial]:
-    """Up to `count` complete trials, spread along the frontier, then along the one behind it."""
+    """Up to `count` complete trials: first from the frontier, then from the next best frontier."""
     rest = [trial for trial in trials if trial.status == "complete"]
     chosen: list[Trial] = []
     while rest and len(chosen) < count:
@@ -45,7 +45,7 @@ def choose_finalists(
 
 
 def _spread(front: list[Trial], budget_ms: float | None) -> list[Trial]:
-    """The most accurate, the best that is safely in the budget, then what adds most area."""
+    """Orders a frontier: the most accurate, the best safely in budget, then by added area."""
     *rest, most_accurate = front
     taken = [most_accurate]
     if budget_ms and most_accurate.point[0] > SAFE * budget_ms:

@@ -62,7 +62,7 @@ def run_rounds(study: Study, next_round: NextRound, show: Callable[[float], None
 
         def poll() -> None:
             show(sum(job.progress().fraction for _, job in list(rounds.running.values())))
-            study.sync()
+            study.runs.sync()
 
         with polling(poll), contextlib.redirect_stdout(io.StringIO()):  # hides Tune's banner
             tuner.fit()
