@@ -55,7 +55,7 @@ def _is_ours(marker: Path) -> bool:
 
 @contextmanager
 def staged_folder(out: Path, marker: str = "model.json") -> Iterator[Path]:
-    """Yield an empty folder that becomes `out` if the block ends well.
+    """Yield an empty folder that becomes `out` if the block succeeds.
 
     Entries of an earlier `out` that the new output does not replace may be the user's, and stay.
     """
@@ -88,7 +88,7 @@ def _merge(retired: Path, out: Path) -> None:
 
 @contextmanager
 def staged_file(path: Path) -> Iterator[Path]:
-    """Yield a temporary path, with the same suffix, that becomes `path` if the block ends well."""
+    """Yield a temporary path, with the same suffix, that becomes `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     staging = path.with_name(f".{path.stem}.partial{path.suffix}")
     try:
@@ -100,7 +100,8 @@ def staged_file(path: Path) -> Iterator[Path]:
 
 def write_json(path: Path, content: Any) -> None:
     with staged_file(path) as staging:
-        staging.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", "utf-8")
+        text = json.dumps(content, indent=2, ensure_ascii=False) + "\n"
+        staging.write_text(text, "utf-8", "backslashreplace")  # for an undecodable file name
 
 
 @contextmanager

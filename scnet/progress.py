@@ -3,14 +3,15 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 
 LINE_SECONDS = 10
 
 
 def say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    with suppress(OSError):  # a log on a full disk must not end the work
+        print(text, file=sys.stderr, flush=True)
 
 
 class Bar:

@@ -1,5 +1,6 @@
 """The `scnet` command."""
 
+import io
 import sys
 from importlib import import_module
 
@@ -31,6 +32,8 @@ for name in COMMANDS:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may lack a class name's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (UserError, OSError) as error:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from scnet.errors import UserError
+from scnet.outputs import FileKind, claim_file
 from scnet.progress import say
 
 MOST_IMAGES = 16
@@ -28,7 +29,7 @@ def bench(
     Example: scnet bench exported/ --images photos/
     """
     from pipeline.release.registry import resolve_model
-    from scnet.files import check_output_file, write_json
+    from scnet.files import write_json
     from scnet.inference.detector import as_array, load
     from scnet.inference.latency import DEFAULT_IMAGE, PAUSE_SECONDS, measure
     from scnet.inference.sources import find_files, is_video
@@ -40,12 +41,14 @@ def bench(
     if images and not pictures:
         raise UserError(f"{images} has only videos, and --images needs still images.")
     folder = resolve_model(model)
-    check_output_file(json, *folder.glob("model.*"))
-    detector = load(folder, exact=exact)
-    latency = measure(detector, pictures, seconds)
     given = (
         f"{len(pictures)} from {images}" if images else "generated, {}x{}".format(*DEFAULT_IMAGE)
     )
+    with claim_file(json, FileKind.TIMINGS, *folder.glob("model.*")):
+        detector = load(folder, exact=exact)
+        latency = measure(detector, pictures, seconds)
+        if json:
+            write_json(json, latency.figures() | {"size": detector.card.size, "images": given})
     print(f"runtime            {latency.runtime} at {detector.card.size} px")
     print(f"hardware           {latency.hardware}")
     print(f"images             {given}")
@@ -60,5 +63,4 @@ def bench(
     print(f"  95th percentile  {latency.p95_ms:.2f} ms")
     print(f"  throughput       {latency.per_second:.1f} images/s")
     if json:
-        write_json(json, latency.figures() | {"size": detector.card.size, "images": given})
         say(f"Wrote {json}")

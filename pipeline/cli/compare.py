@@ -31,7 +31,7 @@ def compare(
 
     if len(images) > MAX_IMAGES:
         raise UserError(f"One picture holds up to {MAX_IMAGES} images, not {len(images)}.")
-    sheet.check_destination(out, images)
-    detectors = [(name, load(resolve_model(name))) for name in (left, right)]
-    sheet.save(out, comparison_sheet(detectors, map(as_array, images), threshold))
+    with sheet.claim(out, images):
+        detectors = [(name, load(resolve_model(name))) for name in (left, right)]
+        sheet.save(out, comparison_sheet(detectors, map(as_array, images), threshold))
     say(f"Wrote the comparison to {out}")

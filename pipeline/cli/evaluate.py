@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from scnet.errors import UserError
-from scnet.files import check_output_file, read_json, write_json
+from scnet.files import read_json, write_json
+from scnet.outputs import FileKind, claim_file
 from scnet.progress import progress, say
 
 if TYPE_CHECKING:
@@ -28,6 +29,23 @@ def evaluate(
     Example: scnet evaluate model/ dataset/ --json metrics.json
     """
     from pipeline.release.registry import resolve_model
+
+    folder = resolve_model(model)
+    if json and results and json.resolve() == results.resolve():
+        raise UserError("--json and --results need a file each.")
+    if results and split == "all":
+        raise UserError("--results needs one split, since each may number its images anew.")
+    inputs = source, *folder.glob("model.*")
+    with (
+        claim_file(json, FileKind.METRICS, *inputs),
+        claim_file(results, FileKind.RESULTS, *inputs),
+    ):
+        _evaluate(folder, source, split, json, results)
+
+
+def _evaluate(
+    folder: Path, source: Path, split: str, json: Path | None, results: Path | None
+) -> None:
     from scnet.data.prepare import open_dataset
     from scnet.data.summary import SUMMARY
     from scnet.evaluation.evaluate import detect_split, has_objects, summarise
@@ -35,13 +53,6 @@ def evaluate(
     from scnet.evaluation.results import write_results
     from scnet.inference.detector import load
 
-    folder = resolve_model(model)
-    for out in (json, results):
-        check_output_file(out, source, *folder.glob("model.*"))
-    if json and results and json.resolve() == results.resolve():
-        raise UserError("--json and --results need a file each.")
-    if results and split == "all":
-        raise UserError("--results needs one split, since each may number its images anew.")
     detector, dataset = load(folder), open_dataset(source, whole=split == "all")
     split = "val" if split == "all" else split
     if split == "val" and "split_made" in read_json(dataset.path / SUMMARY)["repair_counts"]:

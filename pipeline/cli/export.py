@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from scnet.model.card import ExportFormat
+from scnet.model.card import CARD, ExportFormat
+from scnet.outputs import claim_folder
 from scnet.progress import say
 
 
@@ -19,6 +20,9 @@ def export(
         Path | None,
         typer.Option(metavar="SOURCE", help="Quantise, on this dataset's training images."),
     ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace another model's export in --out.")
+    ] = False,
 ) -> None:
     """Export a trained model, and check the export against it.
 
@@ -31,8 +35,9 @@ def export(
 
     folder = resolve_model(model, trained=True)
     check_export(folder, out)
-    calibration = open_dataset(int8).split("train") if int8 else None
-    say("Calibrating and exporting." if int8 else "Exporting.")
-    difference = export_model(folder, out, format, calibration)
+    with claim_folder(out, CARD, Path(model), overwrite=overwrite):
+        calibration = open_dataset(int8).split("train") if int8 else None
+        say("Calibrating and exporting." if int8 else "Exporting.")
+        difference = export_model(folder, out, format, calibration)
     say(f"Checked against PyTorch: {difference}.")
     say(f"Wrote the {'INT8 ' if int8 else ''}{format} model to {out}")

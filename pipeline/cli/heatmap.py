@@ -21,12 +21,12 @@ def heatmap(
     from scnet.evaluation import sheet
     from scnet.inference.detector import as_array
 
-    sheet.check_destination(out, [image])
-    pixels, folder = as_array(image), resolve_model(model, trained=True)
+    with sheet.claim(out, [image]):
+        pixels, folder = as_array(image), resolve_model(model, trained=True)
 
-    from scnet.evaluation.heatmap import heat_sheet
-    from scnet.model.weights import load_network
+        from scnet.evaluation.heatmap import heat_sheet
+        from scnet.model.weights import load_network
 
-    network, card = load_network(folder)
-    sheet.save(out, heat_sheet(network, pixels, card.size))
+        network, card = load_network(folder)
+        sheet.save(out, heat_sheet(network, pixels, card.size))
     say(f"Wrote the heat maps to {out}")

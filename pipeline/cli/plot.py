@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from scnet.errors import UserError
+from scnet.outputs import FileKind, claim_file
 from scnet.progress import say
 
 
@@ -29,5 +30,6 @@ def plot(
     from scnet.evaluation.tradeoff import plot_tradeoff, read_points
 
     measured = [point for path in points or () for point in read_points(path)]
-    plot_tradeoff(out, measured, with_published=published)
+    with claim_file(out, FileKind.PICTURES):
+        plot_tradeoff(out, measured, with_published=published)
     say(f"Wrote the plot to {out}")

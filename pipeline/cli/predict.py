@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from scnet.errors import UserError
-from scnet.files import check_output_file
+from scnet.outputs import FileKind, claim_file
 from scnet.progress import progress, say
 from scnet.text import printable
 
@@ -30,7 +30,7 @@ def predict(
         float | None, typer.Option(help="Keep scores above this. Default: the model's own.")
     ] = None,
     ids: Annotated[
-        Path | None, typer.Option(help="Take the ids for --json from this COCO file.")
+        Path | None, typer.Option(help="Make --json ready for scoring against this COCO file.")
     ] = None,
     exact: Annotated[
         bool, typer.Option("--exact", help="Run on the CPU in float32, not in bf16 or fp16.")
@@ -48,26 +48,32 @@ def predict(
     from scnet.inference.drawings import Drawings
     from scnet.inference.predict import Predictor, Skipped
     from scnet.inference.results import ImageIds, results_file
-    from scnet.inference.sources import find_files
+    from scnet.inference.sources import describe_passed_over, find_files
     from scnet.model.card import read_card
 
-    folder = resolve_model(model)
-    card, files, image_ids = read_card(folder), find_files(inputs), ImageIds(ids)
-    check_threshold(card.threshold if threshold is None else threshold)
-    check_output_file(json, ids, *folder.glob("model.*"))
+    folder, passed_over = resolve_model(model), Counter[str]()
+    card, files, image_ids = read_card(folder), find_files(inputs, passed_over), ImageIds(ids)
+    shown = kept = card.threshold if threshold is None else threshold
+    check_threshold(shown)
+    if json and ids and threshold is None:  # results that will be scored need the weak boxes too
+        from scnet.evaluation.evaluate import SCORE_FLOOR
+
+        kept = min(SCORE_FLOOR, shown)
     if json and json.suffix != ".json":
         raise UserError(f"--json needs a .json file of its own, not {json}.")
-    detector = load(folder, exact=exact)  # a damaged model fails here, before Ray starts
-    drawings = Drawings.create(draw, inputs) if draw else None
-    if cluster:
-        from pipeline.cluster.ray_predict import predict_on_cluster
 
-        results = predict_on_cluster(folder, files, threshold, drawings, exact=exact)
-    else:
-        results = Predictor(detector, threshold, drawings)(files)
-
-    started, images, objects, skipped = time.perf_counter(), 0, 0, 0
     with ExitStack() as stack:
+        stack.enter_context(claim_file(json, FileKind.RESULTS, ids, *folder.glob("model.*")))
+        detector = load(folder, exact=exact)  # a damaged model fails here, before Ray starts
+        drawings = Drawings.create(draw, inputs, card.classes, shown) if draw else None
+        if cluster:
+            from pipeline.cluster.ray_predict import predict_on_cluster
+
+            results = predict_on_cluster(folder, files, kept, drawings, exact=exact)
+        else:
+            results = Predictor(detector, kept, drawings)(files)
+
+        started, images, objects, skipped = time.perf_counter(), 0, 0, 0
         append = stack.enter_context(results_file(json, card, image_ids)) if json else None
         # On a terminal, the results' own lines show the progress.
         bar = stack.enter_context(progress("Images", None, visible=not sys.stdout.isatty()))
@@ -77,8 +83,9 @@ def predict(
                 skipped += 1
                 say(f"Skipped. {result.reason}")
                 continue
-            images, objects = images + 1, objects + len(result.found)
-            print(_line(result, card), flush=True)
+            found = result.found.above(shown)
+            images, objects = images + 1, objects + len(found)
+            print(_line(result._replace(found=found), card), flush=True)
             if append:
                 append(result)
         if not images:
@@ -86,6 +93,8 @@ def predict(
     seconds = time.perf_counter() - started
     note = f", and skipped {skipped} unreadable" if skipped else ""
     say(f"Found {objects} objects in {images} images in {seconds:.1f} s{note}.")
+    if passed_over:
+        say(describe_passed_over(passed_over))
     for title, path in (("Results", json), ("Drawings", draw)):
         if path:
             say(f"{title}: {path}")

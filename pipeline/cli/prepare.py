@@ -21,16 +21,22 @@ def prepare(
     ray: Annotated[
         bool | None, typer.Option("--ray/--no-ray", help="Pack on Ray Data. Default: if large.")
     ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace another source's prepared data in --out.")
+    ] = False,
 ) -> None:
     """Check a dataset, repair what is safe to repair, and pack it for training.
 
     Example: scnet prepare ~/data/aquarium --out prepared --size 416
     """
     from pipeline.cluster.ray_data import prepare_dataset
+    from scnet.data.shards import MANIFEST
     from scnet.data.summary import SHEET, SUMMARY, describe
     from scnet.files import read_json
+    from scnet.outputs import claim_folder
 
-    dataset = prepare_dataset(source, out, layout=layout, use_ray=ray)
+    with claim_folder(out, MANIFEST, source, overwrite=overwrite):
+        dataset = prepare_dataset(source, out, layout=layout, use_ray=ray)
     summary = read_json(out / SUMMARY)
     print(*describe(dataset, summary, size), sep="\n")
     print(f"Prepared {source} ({summary['layout']} layout) in {out}.")

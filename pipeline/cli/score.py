@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from scnet.files import check_output_file, write_json
+from scnet.files import write_json
+from scnet.outputs import FileKind, claim_file
 from scnet.progress import say
 
 
@@ -21,9 +22,9 @@ def score(
     from scnet.evaluation import coco
     from scnet.evaluation.text import summary_table
 
-    check_output_file(json, truth, detections)
-    metrics = coco.score(truth, detections)
-    print(summary_table(metrics))
-    if json:
-        write_json(json, metrics)
-        say(f"Wrote the metrics to {json}")
+    with claim_file(json, FileKind.METRICS, truth, detections):
+        metrics = coco.score(truth, detections)
+        print(summary_table(metrics))
+        if json:
+            write_json(json, metrics)
+            say(f"Wrote the metrics to {json}")

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from scnet.errors import UserError
 from scnet.model.card import RuntimeName
+from scnet.outputs import claim_folder
 from scnet.progress import say
 
 
@@ -20,6 +21,9 @@ def table(
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="A change to every row, such as epochs=10."),
     ] = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace a table of other data or settings in --out.")
+    ] = False,
 ) -> None:
     """Rerun a table of the paper. Run it again to resume, or to add seeds.
 
@@ -51,5 +55,6 @@ def table(
 
     storage, data = Storage.at(root / ".scnet" / "state"), dataset.path.resolve()
     context = StudyContext(root, storage, "tables", data, Release(runtime), Timing(), Cluster())
-    run_table(rows, context, root / preset)
+    with claim_folder(root / preset, "study.json", source, changes, overwrite=overwrite):
+        run_table(rows, context, root / preset)
     say(f"Wrote table.md, table.json and the models to {out / preset}")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from scnet.errors import UserError
+from scnet.outputs import claim_folder
 from scnet.progress import say
 
 if TYPE_CHECKING:
@@ -35,6 +36,9 @@ def train(
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="Any setting of the recipe, or model.KEY."),
     ] = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace another command's model in --out.")
+    ] = False,
 ) -> None:
     """Train a detector, or with class folders a backbone. Run it again to resume.
 
@@ -43,7 +47,7 @@ def train(
     from pipeline.release.registry import resolve_model
     from scnet.config.presets import assignments
     from scnet.data.prepare import open_dataset
-    from scnet.model.card import check_model_out
+    from scnet.model.card import CARD, check_model_out
     from scnet.training.headline import headline
 
     if epochs is not None and minutes is not None:
@@ -57,8 +61,10 @@ def train(
 
     from scnet.training.run import Run
 
-    run = Run(open_dataset(source).path.resolve(), config.spec, config.recipe, parent)
-    metrics = _train(run, out.resolve(), workers)
+    command = model, recipe, options, start, changes
+    with claim_folder(out, CARD, source, command, overwrite=overwrite, replace_unknown=False):
+        run = Run(open_dataset(source).path.resolve(), config.spec, config.recipe, parent)
+        metrics = _train(run, out.resolve(), workers)
     say(f"{headline(metrics)}. Wrote the model to {out}")
 
 

@@ -20,6 +20,7 @@ from pipeline.dependencies import training_code
 from pipeline.retry import OUTAGE_SECONDS, retry
 from pipeline.training.polling import polling
 from scnet.data.shards import Dataset
+from scnet.disk import wait_for_room
 from scnet.errors import UserError
 from scnet.files import digest, staged_folder
 from scnet.model.card import CARD, WEIGHTS
@@ -163,7 +164,8 @@ def _train(job: TrainingJob, uploader: "_Uploader") -> dict[str, Any]:
             halfway = _halfway_ap(uploader.progress.history)
             return {"status": "stopped", "ap": halfway, "halfway_ap": halfway}
         if uploader.is_main:  # this node has the only copy, so it waits out an outage of S3
-            upload = partial((job.folder / "model").send, out)
+            send = partial((job.folder / "model").send, out)
+            upload = partial(wait_for_room, job.folder.path or out, send)
             seconds = 0 if job.folder.path else OUTAGE_SECONDS
             retry(upload, lambda error: isinstance(error, OSError), seconds, job.folder.url)
     scores = {"ap": metrics.get("ap"), "halfway_ap": _halfway_ap(uploader.progress.history)}

@@ -1,15 +1,17 @@
 """Captioned pictures in a grid, for the paper's Figures 8 and 9."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 from scnet.data.letterbox import fitted, resize, size_of
 from scnet.errors import UserError
 from scnet.files import staged_file
+from scnet.outputs import CREATOR, FileKind, claim_file
 from scnet.text import printable
 
 PANEL = 480  # the longest side of each picture, in pixels
@@ -41,17 +43,18 @@ def arrange(rows: Sequence[Sequence[Panel]]) -> np.ndarray:
     return sheet
 
 
-def check_destination(out: Path, inputs: Sequence[Path]) -> None:
-    """Refuse a file that is no picture, or that is one of the pictures being read."""
+def claim(out: Path, inputs: Sequence[Path]) -> AbstractContextManager[None]:
+    """Claims `out` for a sheet that is made from the images `inputs`."""
     if out.suffix.lower() not in FORMATS:
         raise UserError(f"Cannot write a picture to {out}. Use one of {', '.join(FORMATS)}.")
-    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
-        raise UserError(f"{out} is one of the input images. Name another file for the output.")
+    return claim_file(out, FileKind.PICTURES, *inputs)
 
 
 def save(out: Path, sheet: np.ndarray) -> None:
     with staged_file(out) as staging:
-        Image.fromarray(sheet).save(staging, quality=90)
+        exif = Image.Exif()
+        exif[ExifTags.Base.Software] = CREATOR
+        Image.fromarray(sheet).save(staging, quality=90, exif=exif)
 
 
 def _caption(text: str, width: int) -> np.ndarray:

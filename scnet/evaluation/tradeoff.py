@@ -15,6 +15,7 @@ from matplotlib.transforms import Bbox
 from scnet.errors import UserError
 from scnet.evaluation import published
 from scnet.files import read_json, staged_file
+from scnet.outputs import CREATOR
 
 FORMATS = (".png", ".svg", ".pdf")
 # Names are the user's text, so a pair of dollar signs in one is not a formula.
@@ -85,7 +86,7 @@ def plot_tradeoff(out: Path, points: Sequence[Measured], *, with_published: bool
         figure.legend(loc="outside lower center", frameon=False)
         figure.draw_without_rendering()  # the layout decides where the points lie
         _spread_labels(axes)
-        figure.savefig(staging, dpi=150)
+        figure.savefig(staging, dpi=150, metadata={"Creator": CREATOR})
 
 
 def _draw_published(axes: Axes) -> None:

@@ -1,18 +1,21 @@
 """A folder of drawn images and videos that mirrors the inputs."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from scnet.data.draw import draw
 from scnet.data.letterbox import Size
 from scnet.errors import UserError
 from scnet.files import check_replaceable, staged_file
+from scnet.inference.detections import Detections
 from scnet.inference.sources import DRAWINGS_MARKER, folder_of
+from scnet.inference.video import Frame, mp4_writer
 
 
 @dataclass(frozen=True)
@@ -21,9 +24,13 @@ class Drawings:
 
     folder: Path
     root: Path
+    classes: Sequence[str]
+    threshold: float  # weaker boxes are not drawn
 
     @classmethod
-    def create(cls, folder: Path, inputs: Sequence[str]) -> "Drawings":
+    def create(
+        cls, folder: Path, inputs: Sequence[str], classes: Sequence[str], threshold: float
+    ) -> "Drawings":
         """Refuses a folder where a drawing could replace an input or a file of the user's."""
         homes = [folder_of(text) for text in inputs]
         if any(home.resolve().is_relative_to(folder.resolve()) for home in homes):
@@ -31,24 +38,24 @@ class Drawings:
         check_replaceable(folder, DRAWINGS_MARKER)
         folder.mkdir(parents=True, exist_ok=True)
         (folder / DRAWINGS_MARKER).touch()
-        return cls(folder.resolve(), Path(os.path.commonpath(homes)))
+        return cls(folder.resolve(), Path(os.path.commonpath(homes)), classes, threshold)
+
+    def draw(self, pixels: np.ndarray, found: Detections) -> np.ndarray:
+        boxes, scores, labels = found.above(self.threshold)
+        return draw(pixels, boxes, labels, self.classes, scores)
 
     def write_image(self, source: Path, pixels: np.ndarray) -> None:
         path = self._path(source, ".jpg", ".jpeg", ".png")
-        _, encoded = cv2.imencode(path.suffix, cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))
-        path.write_bytes(encoded.data)
+        done, encoded = cv2.imencode(path.suffix, cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))
+        if not done:
+            raise UserError(f"The drawing of {source} is too large for a {path.suffix} file.")
+        with staged_file(path) as staging:
+            staging.write_bytes(encoded.data)
 
-    @contextmanager
-    def video(self, source: Path, size: Size, rate: float) -> Iterator[Callable[..., object]]:
-        """Yields a function that appends an RGB frame."""
-        with staged_file(self._path(source, ".mp4")) as path:
-            writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), rate, size)
-            if not writer.isOpened():
-                raise OSError(f"Cannot write a video of {size} pixels to {path.parent}.")
-            try:
-                yield lambda pixels: writer.write(cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))
-            finally:
-                writer.release()
+    def video(
+        self, source: Path, size: Size, rate: float
+    ) -> AbstractContextManager[Callable[[Frame], None]]:
+        return mp4_writer(self._path(source, ".mp4"), size, rate)
 
     def _path(self, source: Path, *suffixes: str) -> Path:
         """A source with none of the `suffixes` gets the first one added to its name."""

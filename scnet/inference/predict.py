@@ -1,10 +1,9 @@
 """Streams files through a detector. Decoding and drawing overlap with the network."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from itertools import chain, groupby
 from pathlib import Path
 from queue import SimpleQueue
@@ -13,7 +12,6 @@ from typing import NamedTuple, TypeVar
 import cv2
 import numpy as np
 
-from scnet.data.draw import draw
 from scnet.data.letterbox import size_of
 from scnet.errors import UserError
 from scnet.inference.detections import Detections
@@ -21,12 +19,12 @@ from scnet.inference.detector import Detector, as_array, enlarged
 from scnet.inference.drawings import Drawings
 from scnet.inference.runtime import thread_limit
 from scnet.inference.sources import is_video
+from scnet.inference.video import Frame, VideoReader
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_THREADS = 8
-_FALLBACK_RATE = 25.0  # frames a second, for a video that does not say
 
 
 class Prediction(NamedTuple):
@@ -40,12 +38,12 @@ class Skipped(NamedTuple):
 
 
 class Predictor:
-    """Called with files, it gives their results in order, and holds only a few images at once."""
+    """Yields the results of files in order, with only a few images in memory at once."""
 
     def __init__(
         self, detector: Detector, threshold: float | None = None, drawings: Drawings | None = None
     ) -> None:
-        self.classes, self.threshold, self.drawings = detector.classes, threshold, drawings
+        self.threshold, self.drawings = threshold, drawings
         self.read = detector.read
         self.threads = min(thread_limit() or cv2.getNumberOfCPUs(), _MOST_THREADS)
         self.idle: SimpleQueue[Detector] = SimpleQueue()
@@ -67,36 +65,31 @@ class Predictor:
         found = enlarged(self._detect(pixels), pixels, size)
         if self.drawings:
             whole = pixels if size_of(pixels) == size else as_array(path)
-            self.drawings.write_image(path, self._drawn(whole, found))
+            self.drawings.write_image(path, self.drawings.draw(whole, found))
         return Prediction(path, None, found)
 
     def _video(self, path: Path) -> Iterator[Prediction | Skipped]:
-        os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # quiet; we name a bad file ourselves
         with ExitStack() as stack:
-            # An absolute path cannot be mistaken for one of FFmpeg's network protocols.
-            capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
-            stack.callback(capture.release)
-            frames = _frames(capture)
-            if (first := next(frames, None)) is None:
-                yield Skipped(f"Cannot read {path}: it is not a video with readable frames.")
-                return
-            write = None
-            if self.drawings:
-                rate = capture.get(cv2.CAP_PROP_FPS) or _FALLBACK_RATE
-                write = stack.enter_context(self.drawings.video(path, size_of(first), rate))
-            results = _overlapped(self._frame, chain([first], frames), self.threads)
-            for number, (found, drawn) in enumerate(results):
-                if write:
-                    write(drawn)
+            video, write = stack.enter_context(closing(VideoReader(path))), None
+            number = -1
+            for number, (found, frame) in enumerate(_overlapped(self._frame, video, self.threads)):
+                if self.drawings:
+                    write = write or stack.enter_context(
+                        self.drawings.video(path, size_of(frame.pixels), video.rate)
+                    )
+                    write(frame)
                 yield Prediction(path, number, found)
-            stated = capture.get(cv2.CAP_PROP_FRAME_COUNT)  # some formats only estimate it
-            if number + 2 < 0.95 * stated:
-                yield Skipped(f"{path} ends after {number + 1} of its {stated:.0f} frames.")
+        if number < 0:
+            yield Skipped(f"Cannot read {path}: it is not a video with readable frames.")
+        elif video.fault:
+            yield Skipped(f"{path} {video.fault}.")
 
-    def _frame(self, pixels: np.ndarray) -> tuple[Detections, np.ndarray]:
-        """The detections, and the frame, with them drawn on it if drawings are wanted."""
-        found = self._detect(pixels)
-        return found, self._drawn(pixels, found) if self.drawings else pixels
+    def _frame(self, frame: Frame) -> tuple[Detections, Frame]:
+        """The detections and the frame, which has them drawn on it if drawings are wanted."""
+        found = self._detect(frame.pixels)
+        if self.drawings:
+            frame = frame._replace(pixels=self.drawings.draw(frame.pixels, found))
+        return found, frame
 
     def _detect(self, pixels: np.ndarray) -> Detections:
         detector = self.idle.get()
@@ -104,14 +97,6 @@ class Predictor:
             return detector(pixels, self.threshold)
         finally:
             self.idle.put(detector)
-
-    def _drawn(self, pixels: np.ndarray, found: Detections) -> np.ndarray:
-        return draw(pixels, found.boxes, found.labels, self.classes, found.scores)
-
-
-def _frames(capture: cv2.VideoCapture) -> Iterator[np.ndarray]:
-    while (frame := capture.read()[1]) is not None:
-        yield cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
 
 
 def _overlapped(

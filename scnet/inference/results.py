@@ -22,6 +22,7 @@ class ImageIds:
         self.truth = truth
         self.listed: dict[str, list[tuple[tuple[str, ...], ImageId]]] = defaultdict(list)
         self.numbered_in: Path | None = None
+        self.names: dict[int, str] = {}
         try:
             content = read_json(truth) if truth else {"images": ()}
             self.categories = {
@@ -40,8 +41,11 @@ class ImageIds:
             return self._listed(path)
         if path.stem.isdecimal():
             self.numbered_in = self.numbered_in or path.parent
-            if path.parent == self.numbered_in:  # another folder's numbers would repeat these
-                return int(path.stem)
+            # Another folder would repeat the numbers, and 7.jpg and 007.png share one.
+            number = int(path.stem)
+            here = path.parent == self.numbered_in
+            if here and self.names.setdefault(number, path.name) == path.name:
+                return number
         return str(path)
 
     def _listed(self, path: Path) -> ImageId:
@@ -57,7 +61,7 @@ class ImageIds:
 def results_file(
     path: Path, card: ModelCard, ids: ImageIds
 ) -> Iterator[Callable[[Prediction], None]]:
-    """Yields a function that appends a prediction. The file appears when the block ends well."""
+    """Yields a function that appends a prediction. The file appears if the block succeeds."""
     if ids.categories and not set(card.classes) & set(ids.categories):
         raise UserError(f"{ids.truth} and the model share no class name.")
     with json_list(path) as write:

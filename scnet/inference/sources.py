@@ -2,34 +2,54 @@
 
 import glob
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
 from scnet.data.images import SUFFIXES
 from scnet.errors import UserError
+from scnet.inference.video import has_moving_frames
+from scnet.progress import say
+from scnet.text import printable
 
-VIDEO_SUFFIXES = frozenset({".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm"})
+VIDEO_SUFFIXES = frozenset(
+    {".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".f4v", ".lrv", ".insv", ".mkv", ".webm"}
+    | {".avi", ".divx", ".wmv", ".asf", ".flv", ".ogv", ".rm", ".rmvb", ".mxf", ".nut", ".dav"}
+    | {".ts", ".mts", ".m2ts", ".m2t", ".tod", ".mpeg", ".mpg", ".mpe", ".vob", ".m1v", ".m2v"}
+    | {".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg", ".dv", ".y4m", ".ivf"}
+)
 DRAWINGS_MARKER = ".scnet-drawings"  # in a folder of our drawings, which are never inputs
 
 
 def is_video(path: Path) -> bool:
-    return path.suffix.lower() in VIDEO_SUFFIXES
+    """By its suffix or, if that is neither an image's nor a video's, by its content."""
+    suffix = path.suffix.lower()
+    return suffix in VIDEO_SUFFIXES or (suffix not in SUFFIXES and has_moving_frames(path))
 
 
-def find_files(inputs: Sequence[str]) -> Iterator[Path]:
-    """The files of each input in turn, found as they are needed.
+def find_files(inputs: Sequence[str], passed_over: Counter[str] | None = None) -> Iterator[Path]:
+    """The files of each input, found as they are needed. An input with none is refused at once.
 
-    An input that names nothing is refused at once, before any file is returned.
+    Folders and globs give the files with an image's or a video's suffix. `passed_over` counts the
+    others by suffix.
     """
     found = []
+    passed_over = Counter() if passed_over is None else passed_over
     for text in inputs:
-        files = _expand(text)
+        files = iter([Path(text)]) if Path(text).is_file() else _wanted(_expand(text), passed_over)
         if (first := next(files, None)) is None:
             problem = "holds no images or videos" if Path(text).is_dir() else "matches no file"
-            raise UserError(f"{text} {problem}.")
+            raise UserError(f"{text} {problem}. {describe_passed_over(passed_over)}".rstrip())
         found.append(chain([first], files))
     return chain.from_iterable(found)
+
+
+def describe_passed_over(counts: Counter[str]) -> str:
+    """A sentence on the files that `find_files` left out, or nothing if there were none."""
+    kinds = ", ".join(f"{n} {suffix or 'without one'}" for suffix, n in counts.most_common(8))
+    sentence = f"Passed over {counts.total()} files with no supported suffix: {kinds}."
+    return printable(sentence) if counts else ""
 
 
 def folder_of(text: str) -> Path:
@@ -39,21 +59,30 @@ def folder_of(text: str) -> Path:
 
 
 def _expand(text: str) -> Iterator[Path]:
-    if Path(text).is_file():
-        yield Path(text)
-        return
     matches = [text] if Path(text).is_dir() else sorted(glob.glob(text, recursive=True))  # noqa: PTH207
     for match in map(Path, matches):
         if not match.is_dir():
-            yield from _wanted([match])
+            yield match
         elif "**" not in text:  # such a pattern lists the folder's files itself
             yield from _walk(match)
 
 
 def _walk(top: Path) -> Iterator[Path]:
-    for folder, subfolders, names in os.walk(top):
+    """Follows links to folders, but not those that lead back to files it would list anyway."""
+
+    def report(error: OSError) -> None:
+        say(f"Skipped. Cannot read {error.filename}: {error.strerror}.")
+
+    home, seen = top.resolve(), set()
+    for folder, subfolders, names in os.walk(top, onerror=report, followlinks=True):
+        if (path := Path(folder)).is_symlink() and path != top:
+            real = path.resolve()
+            if real in seen or real.is_relative_to(home) or home.is_relative_to(real):
+                subfolders.clear()
+                continue
+            seen.add(real)
         subfolders[:] = sorted(name for name in subfolders if _is_content(Path(folder, name)))
-        yield from _wanted(Path(folder, name) for name in sorted(names))
+        yield from (Path(folder, name) for name in sorted(names))
 
 
 def _is_content(folder: Path) -> bool:
@@ -61,7 +90,11 @@ def _is_content(folder: Path) -> bool:
     return not hidden and not (folder / DRAWINGS_MARKER).exists()
 
 
-def _wanted(paths: Iterable[Path]) -> Iterator[Path]:
+def _wanted(paths: Iterable[Path], passed_over: Counter[str]) -> Iterator[Path]:
     for path in paths:
-        if not path.name.startswith(".") and (path.suffix.lower() in SUFFIXES or is_video(path)):
+        if path.name.startswith("."):
+            continue
+        if (suffix := path.suffix.lower()) in SUFFIXES or suffix in VIDEO_SUFFIXES:
             yield path
+        else:
+            passed_over[suffix] += 1

@@ -3,12 +3,13 @@
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import torch
 
 from scnet.data.shards import Dataset
+from scnet.disk import require_room, wait_for_room
 from scnet.errors import UserError
 from scnet.evaluation.limits import prediction_limit
 from scnet.files import digest, staged_folder, write_json
@@ -83,6 +84,7 @@ def train(
     )  # fmt: skip
     task = (Detection if detects else Classification)(dataset, card, recipe, run_size)
     network = _first_weights(run, card)
+    require_room(out, 2 * sum(value.nbytes for value in network.state_dict().values()))
     network.to(group.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     torch.backends.cudnn.benchmark = True
     live = Checkpoint(
@@ -111,10 +113,14 @@ def train(
     }
     if group.is_main:
         network.load_state_dict(live.best_weights)
-        with staged_folder(out) as folder:
-            save_model(folder, network, trainer_state.best)
-            write_json(folder / "metrics.json", metrics)
+        wait_for_room(out, partial(_save, out, network, trainer_state.best, metrics))
     return metrics
+
+
+def _save(out: Path, network: Network, card: ModelCard, metrics: dict[str, float]) -> None:
+    with staged_folder(out) as folder:
+        save_model(folder, network, card)
+        write_json(folder / "metrics.json", metrics)
 
 
 def _portable(spec: ModelSpec) -> ModelSpec:

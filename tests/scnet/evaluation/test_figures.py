@@ -8,7 +8,7 @@ import torch
 from scnet.errors import UserError
 from scnet.evaluation.compare import comparison_sheet
 from scnet.evaluation.heatmap import channel_sums, overlay
-from scnet.evaluation.sheet import check_destination
+from scnet.evaluation.sheet import claim
 from scnet.evaluation.tradeoff import plot_tradeoff, read_points
 from scnet.inference.detections import Detections
 
@@ -51,10 +51,13 @@ def test_each_detector_draws_in_its_own_column():
 
 def test_a_picture_never_replaces_its_input(tmp_path):
     (tmp_path / "a.png").touch()
-    with pytest.raises(UserError, match="one of the input images"):
-        check_destination(tmp_path / "a.png", [tmp_path / "." / "a.png"])
+    with (
+        pytest.raises(UserError, match="one of the inputs"),
+        claim(tmp_path / "a.png", [tmp_path / "." / "a.png"]),
+    ):
+        pass
     with pytest.raises(UserError, match="Use one of"):
-        check_destination(tmp_path / "a.txt", [])
+        claim(tmp_path / "a.txt", [])
 
 
 @pytest.mark.parametrize("published", [False, True])

@@ -1,6 +1,8 @@
 """Prediction over files, through the commands."""
 
 import json
+import os
+import shutil
 import subprocess
 import sys
 from itertools import islice, repeat
@@ -108,8 +110,66 @@ def test_categories_take_the_ids_that_the_truth_gives_their_names(predict, expor
     truth = {"images": [{"id": 1, "file_name": NAMES[1]}], "categories": categories}
     Path("truth.json").write_text(json.dumps(truth))
     predict(NAMES[1], "--ids", "truth.json", "--json", "found.json")
-    expected = (90 - detector(NAMES[1]).labels).tolist()
+    expected = (90 - detector(NAMES[1], threshold=0.001).labels).tolist()
     assert [record["category_id"] for record in read("found.json")] == expected != []
+
+
+def test_results_for_scoring_keep_weak_boxes_that_are_not_shown(predict):
+    Path("truth.json").write_text(json.dumps({"images": [{"id": 1, "file_name": NAMES[1]}]}))
+    plain = predict(NAMES[1], "--json", "plain.json", "--draw", "plain")
+    scored = predict(NAMES[1], "--json", "scored.json", "--draw", "scored", "--ids", "truth.json")
+    assert len(read("scored.json")) > len(read("plain.json"))
+    assert scored.stdout == plain.stdout
+    assert Path("scored/a [1].PNG").read_bytes() == Path("plain/a [1].PNG").read_bytes()
+
+
+def test_two_images_never_share_a_number(predict):
+    shutil.copy(NAMES[0], "photos/42.jpg")
+    predict("photos/*42.jpg", "--json", "found.json")
+    assert {record["image_id"] for record in read("found.json")} == {42, "photos/42.jpg"}
+
+
+def write_video(name):
+    writer = cv2.VideoWriter("made.ts", cv2.VideoWriter.fourcc(*"mp4v"), 25, (96, 64))
+    for seed in range(3):
+        writer.write(np.random.default_rng(seed).integers(0, 256, (64, 96, 3), np.uint8))
+    writer.release()
+    Path("made.ts").rename(name)
+
+
+def test_every_file_is_predicted_named_or_counted(predict):
+    Path("photos/notes.txt").write_text("a line of text\n" * 500)
+    for name in ("photos/cam.MTS", "photos/cam.sec"):
+        write_video(name)
+    done = predict("photos")
+    assert done.stdout.count("cam.MTS frame") == 3
+    assert "Passed over 2 files with no supported suffix: 1 .sec, 1 .txt" in done.stderr
+    done = predict("photos/cam.sec", "photos/notes.txt")
+    assert done.stdout.count("cam.sec frame") == len(done.stdout.splitlines()) == 3
+    assert "Cannot read photos/notes.txt" in done.stderr
+
+
+def test_a_linked_folder_is_read_once():
+    Path("photos/deep").rename("elsewhere")
+    Path("photos/deep").symlink_to("../elsewhere")
+    for link, target in {
+        "elsewhere/loop": ".",
+        "elsewhere/back": "../photos",
+        "photos/up": "..",
+    }.items():
+        Path(link).symlink_to(target)
+    assert sorted(map(str, find_files(["photos"]))) == sorted([*NAMES, "photos/broken.jpg"])
+
+
+def test_names_that_the_locale_cannot_spell(exports):
+    write_video("photos/vidéo.ts")
+    ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    command = [sys.executable, "-m", "pipeline", "predict", exports["onnx"], "photos"]
+    options = ["--json", "found.json", "--draw", "dessiné"]
+    done = subprocess.run(command + options, env=os.environ | ascii_only, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    assert rb"<b>\u9c7c" in done.stdout
+    assert Path("dessiné/vidéo.ts.mp4").exists()
 
 
 def test_replicas_give_the_detectors_results(exports, monkeypatch, assert_same):

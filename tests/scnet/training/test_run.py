@@ -1,3 +1,4 @@
+import errno
 import json
 import math
 import pickle
@@ -7,6 +8,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from itertools import combinations
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -17,6 +19,7 @@ from scnet.data.loader import Batch, BatchPlan
 from scnet.errors import UserError
 from scnet.model.card import ModelCard, read_card
 from scnet.model.spec import MODELS
+from scnet.model.weights import save_model
 from scnet.training.cuda_graph_step import CudaGraphStepper
 from scnet.training.defaults import RunSize
 from scnet.training.optimiser import Optimiser
@@ -129,6 +132,31 @@ def test_a_run_that_is_killed_twice_ends_with_the_same_weights(shapes, tmp_path,
     train(run, tmp_path / "whole", tmp_path / "other")
     broken, whole = (tmp_path / name / "model.safetensors" for name in ("broken", "whole"))
     assert broken.read_bytes() == whole.read_bytes()
+
+
+def test_a_run_does_not_start_on_a_full_disk(shapes, tmp_path, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=1000))
+    with pytest.raises(UserError, match="0 MB free"):
+        train(
+            Run(shapes.path, TINY, SHORT),
+            tmp_path / "model",
+            tmp_path / "state",
+            observe=pytest.fail,
+        )
+
+
+def test_a_finished_run_waits_for_room(shapes, tmp_path, monkeypatch, capsys):
+    def save_if_there_is_room(*arguments):
+        if not freed:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        save_model(*arguments)
+
+    freed = []
+    monkeypatch.setattr("scnet.training.run.save_model", save_if_there_is_room)
+    monkeypatch.setattr("scnet.disk.time", SimpleNamespace(sleep=freed.append))
+    train(Run(shapes.path, TINY, SHORT), tmp_path / "model", tmp_path / "state")
+    assert "Free some space" in capsys.readouterr().err
+    assert (tmp_path / "model/model.safetensors").exists()
 
 
 def test_a_full_disk_costs_checkpoints_and_not_the_run(shapes, tmp_path, capsys):
