@@ -1,4 +1,4 @@
-"""Outputs that appear whole or not at all, and the JSON that describes them."""
+"""Atomic writing of files and folders, and reading and writing JSON."""
 
 import hashlib
 import json
@@ -14,7 +14,7 @@ from scnet.errors import UserError
 
 
 def user_cache() -> Path:
-    """Where scnet keeps what it can make again."""
+    """scnet's cache folder, which is safe to delete."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "scnet"
 
 
@@ -57,7 +57,7 @@ def _is_ours(marker: Path) -> bool:
 def staged_folder(out: Path, marker: str = "model.json") -> Iterator[Path]:
     """Yield an empty folder that becomes `out` if the block succeeds.
 
-    Entries of an earlier `out` that the new output does not replace may be the user's, and stay.
+    Files in an earlier `out` that the new output does not replace are kept: they may be the user's.
     """
     check_replaceable(out, marker)
     out = out.resolve()

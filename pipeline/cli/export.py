@@ -13,9 +13,7 @@ from scnet.progress import say
 def export(
     model: Annotated[str, typer.Argument(help="A trained model's folder, or models:/NAME@ALIAS.")],
     out: Annotated[Path, typer.Option(help="The folder to write.")],
-    format: Annotated[
-        ExportFormat, typer.Option(help="OpenVINO is the quicker on a CPU.")
-    ] = "openvino",
+    format: Annotated[ExportFormat, typer.Option(help="OpenVINO is faster on a CPU.")] = "openvino",
     int8: Annotated[
         Path | None,
         typer.Option(metavar="SOURCE", help="Quantise, on this dataset's training images."),

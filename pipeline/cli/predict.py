@@ -36,7 +36,7 @@ def predict(
         bool, typer.Option("--exact", help="Run on the CPU in float32, not in bf16 or fp16.")
     ] = False,
     cluster: Annotated[
-        bool, typer.Option("--cluster", help="Share the files out through Ray Data.")
+        bool, typer.Option("--cluster", help="Distribute the files with Ray Data.")
     ] = False,
 ) -> None:
     """Find objects in images and videos.

@@ -153,7 +153,7 @@ def _read_rows(truth: Truth, source: Results) -> np.ndarray:
 
 
 def _key(value: object) -> str:
-    """One spelling for the ids 7, 7.0 and "7"."""
+    """The same key for the ids 7, 7.0 and "7"."""
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 

@@ -85,7 +85,7 @@ def summarise(dataset: Dataset, split: str, rows: np.ndarray) -> Evaluation:
 
 
 def describe(scored: Scored) -> Evaluation:
-    """Everything that can be read from matched detections."""
+    """The metrics, the best threshold and each class's results, from matched detections."""
     threshold, at_threshold = best_f1(*scored.verdicts(), scored.truth.objects)
     precision = scored.precision()
     present = {

@@ -21,6 +21,6 @@ class DeployModel(nn.Module):
         # Scaling before the permutation leaves the pixels channels-last, and saves two copies.
         images = (pixels.to(self.dtype) * (1 / 255)).permute(0, 3, 1, 2)
         boxes, logits = self.network.decode(self.network(images))
-        # `max` is the quicker in PyTorch, but it exports as two passes over the logits.
+        # `max` is faster in PyTorch, but it exports as two passes over the logits.
         best, labels = logits.topk(1) if torch.jit.is_tracing() else logits.max(2, keepdim=True)
         return boxes, best.flatten(1).sigmoid(), labels.flatten(1).int()

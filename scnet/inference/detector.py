@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
     Picture = str | os.PathLike[str] | bytes | np.ndarray | Image
 
-_REDUCED_SIDE = 1000  # a JPEG is decoded at a half, a quarter or an eighth, but to no less
+_REDUCED_SIDE = 1000  # a JPEG is decoded at 1/2, 1/4 or 1/8 size, but not below this side
 
 
 class Detector:
@@ -42,7 +42,7 @@ class Detector:
     def from_network(cls, network: SCNet, card: ModelCard, *, graphs: bool = False) -> Detector:
         """A detector with its own folded copy of `network`, on the same device.
 
-        On a GPU, `graphs` makes the first image of each shape slow and the later ones quick.
+        On a GPU, `graphs` records a CUDA graph for each input shape, which speeds up later images.
         """
         if next(network.parameters()).is_cuda:
             from scnet.inference.cuda_runtime import CudaRuntime
@@ -85,7 +85,7 @@ class Detector:
         for image, *own in zip(images, *proposals, strict=True):
             boxes, scores, labels = self.runtime.select(threshold, *own)
             boxes = restore(boxes, size_of(image), self.card.size)
-            inside = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)  # not wholly in the padding
+            inside = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)  # drops boxes in the padding
             found.append(Detections(boxes[inside], scores[inside], labels[inside]))
         return found
 

@@ -20,7 +20,7 @@ from scnet.inference.video import Frame, mp4_writer
 
 @dataclass(frozen=True)
 class Drawings:
-    """The drawing of `root/a/b.jpg` is `folder/a/b.jpg`, so no two inputs share one."""
+    """The drawing of `root/a/b.jpg` is `folder/a/b.jpg`, so equal names do not clash."""
 
     folder: Path
     root: Path

@@ -40,7 +40,7 @@ def suppress(
     if method == "hard":
         rectangles = boxes.astype(np.float64)
         rectangles[:, 2:] -= boxes[:, :2]
-        rectangles[:, 0] += labels * float(boxes.max() - boxes.min() + 1)  # classes apart
+        rectangles[:, 0] += labels * float(boxes.max() - boxes.min() + 1)  # separates classes
         chosen = cv2.dnn.NMSBoxes(rectangles, scores, threshold, iou)  # type: ignore[arg-type]
         kept = np.array(chosen[:limit], np.int64)
         return kept, scores[kept]
@@ -52,7 +52,7 @@ def suppress(
 
 
 class _Decay:
-    """What keeping one box multiplies the scores of the others by."""
+    """The factors by which a kept box lowers the scores of the others."""
 
     def __init__(self, boxes: np.ndarray, labels: np.ndarray, method: str, iou: float) -> None:
         self.method, self.iou = method, iou
@@ -61,10 +61,10 @@ class _Decay:
         self.table[4] = (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1]) + 1e-9
         self.table[5] = labels
         self.mixed = bool((labels != labels[0]).any())
-        self.scratch = np.empty(3 * _POOL * len(boxes), np.float32)  # fresh pages cost more
+        self.scratch = np.empty(3 * _POOL * len(boxes), np.float32)  # reused, for speed
 
     def pairs(self, among: np.ndarray) -> np.ndarray:
-        """(M, M) factors between M of the boxes. A box takes its own score to 0."""
+        """(M, M) factors between M of the boxes. A box's factor on itself is 0."""
         overlaps = self._overlaps(among, self.table.take(among, axis=1))
         if self.method == "gaussian":
             factors = np.exp(overlaps * overlaps * (-1 / SIGMA))
@@ -110,8 +110,9 @@ def _soft(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Soft-NMS in rounds, with the result of taking one box at a time.
 
-    Scores only fall, so the best of a pool of top candidates is the best of all for as long as it
-    beats the score that the best outsider had. The outsiders are then updated in one step.
+    A round works on a pool of the highest scores. Scores only fall, so the pool's best box is the
+    best of all while it beats the highest score outside the pool. When it no longer does, all the
+    scores outside are updated in one step and a new pool is chosen.
     """
     kept: list[int] = []
     final: list[float] = []

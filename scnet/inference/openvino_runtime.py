@@ -13,7 +13,7 @@ from scnet.inference import agreement
 from scnet.inference.runtime import PROPOSALS, Runtime, thread_limit
 from scnet.model.card import MODEL_FILES, ModelCard, check_class_count
 
-_SHAPES = 20  # compiled at once; photographs come in about this many
+_SHAPES = 20  # compiled shapes that are kept; photographs have about this many aspect ratios
 
 
 @cache

@@ -9,7 +9,8 @@ import nncf
 import numpy as np
 import onnx
 
-# Eight bits ruin coordinates. Names outside /network/ are those of normalisation and decoding.
+# These nodes stay in float, because 8 bits are too coarse for coordinates: normalisation and
+# decoding, which are outside /network/, and the heads' last layers.
 _FLOAT = [r"^(?!/network/).*", r"^/network/heads\.\d+/(?!tower).*"]
 
 

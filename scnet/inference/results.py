@@ -80,7 +80,7 @@ def _records(prediction: Prediction, card: ModelCard, ids: ImageIds) -> Iterator
         image["frame"] = frame
     for (left, top, right, bottom), score, label in zip(*(a.tolist() for a in found), strict=True):
         if ids.categories and card.classes[label] not in ids.categories:
-            continue  # its own id might be another class's in that file
+            continue  # the model's id for it might mean another class in that file
         yield image | {
             "category_id": ids.categories.get(card.classes[label], card.category_ids[label]),
             "bbox": [round(value, 2) for value in (left, top, right - left, bottom - top)],

@@ -40,12 +40,12 @@ class Runtime(ABC):
         return pixels
 
     def input_buffer(self, shape: tuple[int, ...]) -> np.ndarray:
-        """Where `prepare` writes. A runtime with a buffer of its own saves a copy by giving it."""
+        """Where `prepare` writes. A runtime can return its own input buffer to save a copy."""
         return np.empty(shape, np.uint8)
 
     @abstractmethod
     def forward(self, pixels: np.ndarray) -> Sequence[np.ndarray]:
-        """One proposal a cell: boxes (N, A, 4) xyxy, scores (N, A) and labels (N, A).
+        """A proposal for each cell: boxes (N, A, 4) xyxy, scores (N, A) and labels (N, A).
 
         The next call may overwrite them.
         """
