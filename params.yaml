@@ -13,7 +13,7 @@ model:
   name: sc-nano
 
 # In pretrain, train, search.trial and finalists, other keys change the recipe, such as `lr: 1e-3`.
-# A length is `minutes`, or `epochs` with `minutes: null`.
+# A duration is `minutes`, or `epochs` with `minutes: null`.
 pretrain:
   source: conf/data/demo-classes.yaml  # class folders; conf/data/none.yaml switches it off
   size: 64
@@ -47,6 +47,6 @@ timing:  # where latency is measured
 
 cluster:
   storage: null  # s3://BUCKET/PREFIX or a mounted path; null: every node sees this folder
-  workers: null  # null: one a GPU, or else one a machine
+  workers: null  # null: one per GPU, or else one per machine
   trial_workers: 1  # of each trial of the search
   restarts: 3  # of a run or a trial that loses a worker

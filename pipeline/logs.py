@@ -1,4 +1,4 @@
-"""Sends the chatter of Ray, MLflow and Optuna to a log file."""
+"""Sends the log messages of Ray, MLflow and Optuna to a log file."""
 
 import logging
 from pathlib import Path
@@ -25,7 +25,7 @@ def log_to(path: Path) -> None:
 
 
 def divert() -> None:
-    """Take the libraries' loggers off the terminal. Each adds its own on import, so call after."""
+    """Take the libraries' loggers off the terminal. Importing one adds handlers, so call after."""
     for name in {*_LIBRARIES, *logging.root.manager.loggerDict}:
         if name.partition(".")[0] not in _LIBRARIES:
             continue

@@ -1,6 +1,6 @@
 """Times a study's candidates before they are trained.
 
-A machine's speed drifts by more than near candidates differ. So each candidate is timed in
+A machine's speed drifts by more than similar networks differ. So each candidate is timed in
 alternation with the study's base network. Its latency is the ratio of the two, times the latency of
 the base, which is measured once.
 """
@@ -34,7 +34,7 @@ class CandidateTimer:
                 return self.base_latency
             with unpacked(self._untrained(config)) as candidate:
                 _, own = time_models([base, candidate], self._timing, CANDIDATE_SECONDS)
-        # A study may go on elsewhere. Its figures stay those of the machine that it began on.
+        # A study may continue on another machine, and stays scaled to the one where it began.
         return replace(
             own,
             median_ms=own.relative * self.base_latency.median_ms,

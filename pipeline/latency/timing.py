@@ -21,7 +21,7 @@ from scnet.inference.latency import Latency, measure_together
 def time_models(folders: Sequence[Path], timing: Timing, seconds: float) -> list[Latency]:
     """Times the models in alternation for `seconds`. RuntimeError if the runtime cannot run one."""
     if timing.node is None:
-        return _time_apart(folders, timing.threads, seconds)
+        return _time_in_subprocess(folders, timing.threads, seconds)
     import ray
 
     models = [pack(folder) for folder in folders]
@@ -41,11 +41,13 @@ def _time_copies(
     os.environ.pop("OMP_NUM_THREADS", None)  # Ray set it for a task that reserves no cores
     with ExitStack() as copies:
         folders = [copies.enter_context(unpacked(model)) for model in models]
-        return _time_apart(folders, threads, seconds)
+        return _time_in_subprocess(folders, threads, seconds)
 
 
-def _time_apart(folders: Sequence[Path], threads: int | None, seconds: float) -> list[Latency]:
-    """The driver's own threads, of Ray, MLflow and PyTorch, would be timed too."""
+def _time_in_subprocess(
+    folders: Sequence[Path], threads: int | None, seconds: float
+) -> list[Latency]:
+    """In a new process, since the threads of Ray, MLflow and PyTorch would disturb the timing."""
     environment = os.environ | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
     command = [sys.executable, "-m", __name__, str(seconds), *map(str, folders)]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)

@@ -14,7 +14,7 @@ from scnet.errors import UserError
 
 
 def read_sources(project: Project) -> dict[str, DataSource]:
-    """Of `data` and `pretrain`. Only the first stages need them: a cluster may get just shards."""
+    """The sources of `data` and `pretrain`. Later stages, on a cluster, may have only shards."""
     params, root = project.params, project.root
     data = read_source(root, params.data.source, "data.source")
     if data.is_none:
@@ -29,7 +29,7 @@ def check_present(root: Path, source: DataSource, key: str) -> None:
 
 
 def folder_of(root: Path, source: DataSource) -> Path:
-    """Where the images at `path` lie, once any download is complete."""
+    """The dataset's folder. Downloads the dataset first if the source asks for that."""
     assert source.path
     if not source.download:
         return root / source.path

@@ -46,7 +46,7 @@ class Project:
 
     @property
     def storage(self) -> Storage:
-        """DVC deletes a stage's outputs before it runs, so what a rerun resumes from lies apart."""
+        """Where jobs are kept. It is outside `outputs/`, which DVC clears before a stage runs."""
         same_code = self.stages.get("hash_code", {}).get("meta", {}).get("same_code", {})
         if shared := self.shared:
             return Storage(shared / "state" / self.params.name, shared / "inputs", same_code)

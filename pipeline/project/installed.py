@@ -1,4 +1,4 @@
-"""The installed code, as something that a project's results depend on."""
+"""Connects a project to the installed scnet: its command and its code."""
 
 import os
 import sysconfig

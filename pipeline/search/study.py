@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,17 @@ class StudyContext:
     timing: Timing
     cluster: Cluster
 
+    def key_settings(self, config: RunConfig) -> dict[str, Any]:
+        """The settings that go into a study's key. An optional one at its default stays out."""
+        values = config.values()
+        for prefix, part in (("model.", config.spec), ("", config.recipe)):
+            for item in fields(part):
+                if item.metadata.get("optional") and getattr(part, item.name) == item.default:
+                    del values[prefix + item.name]
+        if study_code() not in self.storage.same_code:  # the first release had these in its keys
+            del values["checkpoint_seconds"], values["graphs"]
+        return values
+
 
 class Study:
     """Continues the earlier study with the same `identity`, data, settings and code, if any."""
@@ -44,7 +55,9 @@ class Study:
         self.context, dataset = context, Dataset(context.dataset)
         timed = asdict(context.release), asdict(context.timing)
         code = context.storage.code(study_code())
-        key = digest(identity, base.values() | params, dataset.fingerprint, timed, code)
+        key = digest(
+            identity, context.key_settings(base) | params, dataset.fingerprint, timed, code
+        )
         self._name = f"studies/{key}"
         self.state = StudyState(context.storage.state / self._name)
         self._timer = CandidateTimer(base, len(dataset.classes), context.release, context.timing)

@@ -1,4 +1,4 @@
-"""Train the best trials at full length. The base detector joins them as it is."""
+"""Train the best trials for longer. The base detector is also a finalist, unchanged."""
 
 import shutil
 from pathlib import Path
@@ -9,6 +9,7 @@ from pipeline.project.plan import make_plan
 from pipeline.search.selection import choose_finalists
 from pipeline.search.trials import Trial, read_trials
 from pipeline.training.job import TrainingJob, job_key
+from pipeline.training.rescore import apply_nms
 from pipeline.training.tracked import RUN, TrackedJob, train_tracked
 from scnet.config.run_config import RunConfig
 from scnet.errors import UserError
@@ -26,7 +27,7 @@ def run(project: Project) -> None:
     shutil.rmtree(project.finalists, ignore_errors=True)
     with staged_folder(project.finalists, "finalists.json") as folder:
         shutil.copytree(project.trained, folder / base)
-        if isinstance(plan.search, Table):  # its rows ran at full length
+        if isinstance(plan.search, Table):  # its rows are fully trained already
             for trial in chosen:
                 shutil.copytree(_model(project, trial), folder / trial.name)
         elif chosen:
@@ -42,7 +43,7 @@ def run(project: Project) -> None:
 def _trained_earlier(
     project: Project, base: RunConfig, trials: list[Trial], chosen: list[Trial]
 ) -> list[Trial]:
-    """The finalists of a smaller budget stay, so that a larger one cannot worsen the frontier."""
+    """Finalists of earlier runs of this study. Keeping them means more trials never do harm."""
 
     def is_trained(trial: Trial) -> bool:
         _, _, name = _continuation(project, base, trial)
@@ -56,9 +57,8 @@ def _train(project: Project, base: RunConfig, trials: list[Trial], out: Path) ->
     runs, trained = [], []
     for trial in trials:
         config, run, name = _continuation(project, base, trial)
-        runs.append(
-            TrackedJob(f"finalist {trial.name}", config, TrainingJob.of(run, name, project.storage))
-        )
+        job = TrainingJob.of(run, name, project.storage)
+        runs.append(TrackedJob(f"finalist {trial.name}", config, job))
     run_ids = train_tracked(project, "finalists", runs, _study(project))
     for trial, tracked, run_id in zip(trials, runs, run_ids, strict=True):
         try:
@@ -69,12 +69,13 @@ def _train(project: Project, base: RunConfig, trials: list[Trial], out: Path) ->
             continue
         trial.run_id = run_id
         tracked.job.fetch_model(out / trial.name)
+        apply_nms(out / trial.name, tracked.config.recipe, project.dataset)
         trained.append(trial)
     return trained
 
 
 def _continuation(project: Project, base: RunConfig, trial: Trial) -> tuple[RunConfig, Run, str]:
-    """The run that goes on from a trial's weights, and its job's name in the storage."""
+    """The run that continues from a trial's weights, and its job's name in the storage."""
     config = base.then(trial.settings, trial.name)
     run = Run(project.dataset, config.spec, config.recipe, _model(project, trial))
     return config, run, f"finalists/{job_key(run, project.storage, _study(project))}"

@@ -16,7 +16,7 @@ from scnet.progress import progress
 
 def run_table(table: Table, context: StudyContext, out: Path) -> None:
     """Train every row from scratch, once for each seed, and print the table."""
-    rows = [(row.name, row.config.values()) for row in table.rows]
+    rows = [(row.name, context.key_settings(row.config)) for row in table.rows]
     study = Study(context, table.title, rows, table.base)
     wanted = {name for name, _, _ in table.runs()}
     study.state.trials = [trial for trial in study.trials if trial.status == "complete"]

@@ -16,7 +16,7 @@ from scnet.training.recipe import Recipe, configure
 @dataclass(frozen=True)
 class RunConfig:
     model: str
-    changes: tuple[tuple[str, Mapping[str, Any]], ...] = ()  # each with where it was written
+    changes: tuple[tuple[str, Mapping[str, Any]], ...] = ()  # (where it was written, overrides)
 
     @classmethod
     def of(cls, model: str, recipe: str, root: Path | None = None) -> "RunConfig":
@@ -50,7 +50,7 @@ class RunConfig:
         return self._resolved[1]
 
     def network(self) -> str:
-        """Equal for runs that deploy as one network, and differ in their training only."""
+        """A digest of the deployed network. Runs that differ only in training have the same one."""
         return digest(asdict(self.spec.deployed()), self.recipe.size)
 
     def values(self) -> dict[str, Any]:
@@ -69,7 +69,7 @@ class RunConfig:
         raise UserError(f"unknown setting {key!r}. {suggest(key, values)}")
 
     def times(self, key: str, factor: float) -> float:
-        """A multiple of a setting. A size stays a multiple of the largest stride, a width of 8."""
+        """A setting times `factor`. Sizes are rounded to the largest stride, and widths to 8."""
         value = self.value(key)
         if isinstance(value, bool) or not isinstance(value, int | float):
             raise UserError(f"`times` needs a number, and {key} is {value!r}.")

@@ -37,6 +37,30 @@ def test_an_engineer_goes_from_a_zip_to_a_served_model(new_shell, install, shrin
     assert len(found["boxes"]) == len(found["names"]) > 0
 
 
+INHERIT = """
+from dataclasses import replace
+import torch
+from scnet.model.inherit import inherit
+from scnet.model.network import SCNet
+from scnet.model.spec import named
+spec = replace(named("sc-nano"), width=0.25)
+plain, gated = SCNet(spec, 1).eval(), SCNet(replace(spec, gate=True), 1).eval()
+inherit(gated, ["a"], plain, ["a"])
+old, new, images = plain.state_dict(), gated.state_dict(), torch.rand(1, 3, 64, 64)
+assert old.keys() < new.keys()
+torch.testing.assert_close({name: new[name] for name in old}, dict(old))
+torch.testing.assert_close(gated(images), plain(images))
+"""
+
+
+def test_the_guides_trick_inherits_every_layer_and_starts_as_the_plain_network(new_shell, checkout):
+    shell = new_shell()
+    shell.run(f"git clone --quiet {checkout} scnet")
+    shell.folder /= "scnet"
+    shell.run(shell.blocks("extend.md")[0])
+    shell.run('python -c "$SCRIPT"', SCRIPT=INHERIT)
+
+
 def test_a_researcher_adds_a_trick_and_ablates_it(new_shell, checkout, shrink):
     shell = new_shell()
     shell.run(f"git clone --quiet {checkout} scnet")

@@ -74,13 +74,14 @@ def test_its_models_study_and_registry_go_on(shell, release, shrink):
     tiny = {"data.ray": False, "release.format": "torch", "finalists.count": 0}
     shrink(root, tiny | {"search.trials": 1, "train.checkpoint_seconds": 5})
     shell.run("dvc repro", PYTHONPATH=release)
-    trials = json.loads((root / "outputs/search/trials.json").read_text())
+    (first,) = json.loads((root / "outputs/search/trials.json").read_text())
     jobs = {path: path.read_bytes() for path in root.glob(".scnet/state/runs/*/progress.json")}
 
     shrink(root, tiny | {"search.trials": 2})
     output = shell.run("scnet init . && dvc repro && dvc status")
     assert "Continuing a study of 1 trials" in output and "up to date" in output
-    assert json.loads((root / "outputs/search/trials.json").read_text())[:1] == trials
+    kept, _ = json.loads((root / "outputs/search/trials.json").read_text())
+    assert kept.items() >= first.items()
     assert {path: path.read_bytes() for path in root.glob(".scnet/state/runs/*/prog*")} == jobs
     assert len(jobs) == 2 and "shards" in (root / "count.txt").read_text()
     shell.run("scnet evaluate models:/scnet/1 outputs/dataset")
