@@ -1,6 +1,7 @@
 """One tiny project through real DVC, Ray and MLflow, with scnet installed from a git URL."""
 
 import json
+import re
 
 import pytest
 from dvc.repo import Repo
@@ -163,3 +164,23 @@ def test_a_bad_setting_of_a_late_stage_stops_the_first(shell, edit):
     assert (
         output == "Error: params.yaml, finalists: unknown setting 'flipp'. Did you mean 'flip'?\n"
     )
+
+
+def test_an_edit_to_the_code_makes_the_stages_that_run_it_stale(root, shell, edit):
+    edit(".code/scnet/training/losses.py", "\n\n\ndef ", "\nEDITED = True\n\n\ndef ")
+    shell.run("dvc repro hash_code")
+    assert stale(root) >= {"train", "search", "finalists"}
+    assert not stale(root) & {"prepare", "prepare_pretrain", "pretrain"}
+
+
+def test_an_interrupted_run_resumes_after_edits_that_cannot_change_it(root, shell, edit):
+    edit("params.yaml", "epochs: 2,", "epochs: 40, checkpoint_seconds: 0,")
+    training = shell.start("dvc repro train")
+    shell.wait_for(lambda: list(root.glob(".scnet/state/runs/*/checkpoint.safetensors")))
+    shell.kill(training)
+    edit(".code/scnet/training/loop.py", "\n\n\ndef ", "\n\n\n# A comment.\ndef ")
+    for name in ("scnet/evaluation/heatmap.py", "pipeline/report/page.py"):
+        edit(f".code/{name}", "\n\n\ndef ", "\nEDITED = True\n\n\ndef ")
+    output = shell.run("dvc repro train")
+    assert "Resuming from step" in output
+    assert re.findall(r"Running stage '(\w+)'", output) == ["hash_code", "train"]
