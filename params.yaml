@@ -22,6 +22,7 @@ pretrain:
 
 train:
   recipe: fast  # a file of conf/recipe/
+  from: scratch  # or pretrained, the weights that come with scnet; `pretrain`'s backbone comes first
   size: 128
   minutes: 0.5
 

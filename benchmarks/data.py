@@ -170,13 +170,15 @@ def loaders() -> list[psutil.Process]:
 
 def loader_memory(dataset: Path) -> Figures:
     """The most that a loader process has written to, and has mapped at all, after each epoch."""
-    from scnet.data.loader import BatchPlan, DetectionBatches, load_batches
+    from scnet.data.cache import ImageCache
+    from scnet.data.loader import BatchPlan, ClassMap, DetectionBatches, load_batches
     from scnet.training.recipe import Recipe
     from scnet.training.schedule import augmentation
 
     split, batch = Dataset(dataset).split("train"), 64
     steps, how = len(split) // batch, augmentation(Recipe(), 10, 0.5)
-    batches = DetectionBatches(split, longest=TRAINING_SIZE, batch=batch, seed=0)
+    classes = ClassMap(np.arange(80), 80)
+    batches = DetectionBatches(ImageCache(split, TRAINING_SIZE), classes, batch=batch, seed=0)
     plans = (
         BatchPlan(step, (range(batch),), TRAINING_SIZE, 1, how) for step in range(EPOCHS * steps)
     )

@@ -16,6 +16,7 @@ from benchmarks.harness import WORK, Figures, case, isolated
 from benchmarks.trained import dataset
 from scnet.data.cache import ImageCache
 from scnet.data.loader import BatchPlan, DetectionBatches
+from scnet.data.mixture import match_classes
 from scnet.data.shards import Dataset
 from scnet.model.spec import MODELS
 from scnet.training.recipe import Recipe
@@ -66,7 +67,8 @@ def samples(data: Dataset, cached: bool) -> Figures:
     cv2.setNumThreads(0)
     torch.set_num_threads(1)
     split = data.split("train")
-    batches = DetectionBatches(split, longest=640, batch=BATCH, seed=0)
+    classes = match_classes(data.classes, data.classes)
+    batches = DetectionBatches(ImageCache(split, 640), classes, batch=BATCH, seed=0)
     if cached:
         for index in range(len(split)):
             batches.images[index]

@@ -22,13 +22,13 @@ from scnet.model.card import ModelCard
 from scnet.model.network import build
 from scnet.model.spec import MODELS
 from scnet.training.defaults import RunSize
+from scnet.training.detection import Detection
 from scnet.training.device import compute_dtype, to_input
 from scnet.training.optimiser import Optimiser
 from scnet.training.process_group import ProcessGroup, split_evenly
 from scnet.training.recipe import Recipe, configure
 from scnet.training.schedule import SMALLEST_SCALE, augmentation
 from scnet.training.step import Stepper
-from scnet.training.tasks import Detection
 
 TRICKS: dict[str, dict[str, Any]] = {
     "baseline": {},
@@ -68,7 +68,8 @@ class Trial:
         network = build(spec, len(data.classes))
         network.to(group.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         card = ModelCard(spec, data.classes, data.category_ids, recipe.size)
-        self.task = Detection(data, card, recipe, RunSize(recipe.size, recipe.batch, None))
+        size = RunSize(recipe.size, recipe.batch, None)
+        self.task = Detection(data, network, card, recipe, size, group)
         self.task.batches.images = ImageCache(data.split("train"), recipe.size, limit=0)
         optimiser = Optimiser(network, recipe, compute_dtype(group.device))
         self.stepper = Stepper(network, optimiser, self.task, recipe, group)
@@ -89,12 +90,13 @@ class Trial:
         device, batches = self.stepper.group.device, self.load()
         with torch.no_grad():
             inputs = (to_input(batch.images, device, torch.float32) for batch in batches)
-            outputs = [self.stepper.forward(images) for images in inputs]
+            outputs = [self.stepper.forward(images, torch.zeros(0)) for images in inputs]
 
         def work() -> None:
-            for (maps, anchors), (_, objects, ignored) in zip(outputs, batches, strict=True):
+            for (maps, anchors, *rest), batch in zip(outputs, batches, strict=True):
                 leaves = tuple([y.detach().requires_grad_() for y in ys] for ys in (maps, anchors))
-                self.task.loss(leaves, objects.to(device), ignored.to(device)).backward()
+                moved = Batch._make(tensor.to(device) for tensor in batch)
+                self.task.loss((*leaves, *rest), moved).sum().backward()
 
         return work
 

@@ -27,6 +27,25 @@ class _WrongTypeError(UserError):
     """A value of another type altogether, so another member of a union may still fit."""
 
 
+def optional(default: T) -> T:
+    """A dataclass field that is left out of a run's fingerprint while it has its default."""
+    return dataclasses.field(default=default, metadata={"optional": True})
+
+
+def changed_fields(value: Any) -> dict[str, Any]:
+    """The fields of a dataclass that differ from their defaults."""
+    given = {field.name: (getattr(value, field.name), field) for field in dataclasses.fields(value)}
+    return {name: own for name, (own, field) in given.items() if own != field.default}
+
+
+def key_fields(value: Any) -> dict[str, Any]:
+    """A dataclass's fields for a digest, which adding an `optional` one does not change."""
+    unused = {f.name for f in dataclasses.fields(value) if f.metadata} - changed_fields(
+        value
+    ).keys()
+    return {name: own for name, own in vars(value).items() if name not in unused}
+
+
 def parse(cls: type[T], values: Any, where: str = "") -> T:
     """Build the dataclass `cls`. An unknown key or a bad value is an error that says where."""
     try:

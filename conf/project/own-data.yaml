@@ -4,6 +4,7 @@ pretrain:
   size: 128
   minutes: 0.75
 train:
+  from: pretrained
   size: 256
   minutes: 1
 search:

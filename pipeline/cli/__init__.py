@@ -11,7 +11,7 @@ from scnet.progress import say
 
 COMMANDS = (
     "init", "stage", "submit", "prepare", "train", "evaluate", "score", "predict", "export",
-    "bench", "heatmap", "compare", "plot", "table",
+    "bench", "heatmap", "compare", "plot", "table", "build_weights",
 )  # fmt: skip
 
 # The extra that brings each optional package.

@@ -28,7 +28,11 @@ def train(
     epochs: Annotated[float | None, Option(help="The length, in passes over the data.")] = None,
     minutes: Annotated[float | None, Option(help="The length, validation included.")] = None,
     start: Annotated[
-        str | None, Option("--from", help="A model or a pretrained backbone to start from.")
+        str | None,
+        Option("--from", help="A model, a backbone or scratch. Default: the pretrained model."),
+    ] = None,
+    extra: Annotated[
+        list[Path] | None, Option(help="More images to train on, with or without labels.")
     ] = None,
     seed: Annotated[int | None, Option(help="Seeds the weights and the samples.")] = None,
     workers: Annotated[int, Option(min=1, help="More than one train with DDP on Ray Train.")] = 1,
@@ -42,10 +46,11 @@ def train(
 ) -> None:
     """Train a detector, or with class folders a backbone. Run it again to resume.
 
-    Example: scnet train data/cells --out model --size 256 --minutes 2 --set flip=false
+    Example: scnet train data/cells --out model --size 256 --minutes 2
     """
     from pipeline.release.registry import resolve_model
     from scnet.config.presets import assignments
+    from scnet.config.start import SCRATCH, pretrained_start, starting_from
     from scnet.data.prepare import open_dataset
     from scnet.model.card import CARD, check_model_out
     from scnet.training.headline import headline
@@ -53,7 +58,7 @@ def train(
     if epochs is not None and minutes is not None:
         raise UserError("Give --epochs or --minutes, not both.")
     check_model_out(out, exported=False)
-    parent = None if start is None else resolve_model(start, trained=True).resolve()
+    parent = None if start in (None, SCRATCH) else resolve_model(str(start), trained=True).resolve()
     options = {"size": size, "epochs": epochs, "minutes": minutes, "seed": seed}
     config = _network(model, parent).with_recipe(recipe)
     config = config.then({key: value for key, value in options.items() if value is not None}, "")
@@ -61,9 +66,15 @@ def train(
 
     from scnet.training.run import Run
 
-    command = model, recipe, options, start, changes
+    command = model, recipe, options, start, changes, extra
     with claim_folder(out, CARD, source, command, overwrite=overwrite, replace_unknown=False):
-        run = Run(open_dataset(source).path.resolve(), config.spec, config.recipe, parent)
+        dataset = open_dataset(source)
+        if start is None and dataset.kind == "detection":
+            parent = pretrained_start(config)
+        if parent:
+            config = starting_from(config, parent)
+        others = tuple(open_dataset(path).path.resolve() for path in extra or ())
+        run = Run(dataset.path.resolve(), config.spec, config.recipe, parent, others)
         metrics = _train(run, out.resolve(), workers)
     say(f"{headline(metrics)}. Wrote the model to {out}")
 
@@ -110,7 +121,8 @@ def _train_on_ray(run: "Run", out: Path, states: Path, workers: int) -> dict[str
     logs.log_to(logs.user_log())
     job = TrainingJob.of(run, run.fingerprint, Storage.at(states))
     with connected():
-        if not is_private() and not all_nodes_share(states, run.dataset, run.start or run.dataset):
+        inputs = run.dataset, *run.extra, run.start or run.dataset
+        if not is_private() and not all_nodes_share(states, *inputs):
             raise UserError(
                 f"Every node needs {run.dataset} and {out.parent} at those paths. Without a "
                 "shared disk, use a project with cluster.storage."

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from scnet.config.presets import dotted, read_yaml
 from scnet.errors import UserError
@@ -39,6 +39,7 @@ class Pretrain:
 @dataclass(frozen=True)
 class Train:
     recipe: str = "fast"
+    start: Literal["pretrained", "scratch"] = "scratch"  # `from` in the file
     overrides: dict[str, Any] = field(default_factory=dict)
 
 
@@ -134,6 +135,8 @@ def read_params(path: Path) -> Params:
     values = read_yaml(path)
     for name, section in _OPEN_SECTIONS.items():
         if isinstance(values.get(name), Mapping):
+            if "from" in values[name] and section is Train:  # a keyword cannot name a field
+                values[name]["start"] = values[name].pop("from")
             own = {item.name for item in fields(section)} - {"overrides"}
             rest = {key: value for key, value in values[name].items() if key not in own}
             values[name] = {key: values[name][key] for key in own & set(values[name])}

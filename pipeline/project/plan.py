@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from pipeline.config.search_space import Space, read_space
@@ -9,6 +10,7 @@ from pipeline.config.table import Table, read_table
 from pipeline.project.folder import Project
 from scnet.config.presets import dotted, load_preset
 from scnet.config.run_config import RunConfig
+from scnet.config.start import pretrained_start, starting_from
 from scnet.errors import UserError
 from scnet.model.card import CARD, read_card
 
@@ -21,6 +23,7 @@ TRIAL_RATE = 0.5
 class Plan:
     pretrain: RunConfig
     train: RunConfig
+    start: Path | None  # the weights that `train` starts from
     search: Space | Table
     finalists: RunConfig
 
@@ -35,12 +38,19 @@ def make_plan(project: Project) -> Plan:
     base = RunConfig.of(params.model.name, params.train.recipe, root).then(network, "params.yaml")
     pretrain = base.then(*_section("pretrain", params.pretrain.overrides))
     train = base.then(*_section("train", params.train.overrides))
-    # If the size follows from the data, later stages use the one that training chose. Until it has
-    # run, any size will do to check their settings.
-    trained = read_card(project.trained).size if (project.trained / CARD).exists() else 256
-    sized = train.then({"size": train.recipe.size or trained}, "train")
+    start: Path | None = project.backbone
+    if (project.backbone / "off.json").exists():
+        weights = pretrained_start(train) if params.train.start == "pretrained" else None
+        start, train = weights, starting_from(train, weights) if weights else train
+    # Later stages keep what training decided from the data. Until it has run, any values will do
+    # to check their settings.
+    size, flip = 256, True
+    if (project.trained / CARD).exists():
+        size, flip = (card := read_card(project.trained)).size, card.mirrored
+    flip = flip if train.recipe.flip is None else train.recipe.flip
+    sized = train.then({"size": train.recipe.size or size, "flip": flip}, "train")
     finalists = sized.then(*_section("finalists", params.finalists.overrides))
-    return Plan(pretrain, train, _search(project, sized), finalists)
+    return Plan(pretrain, train, start, _search(project, sized), finalists)
 
 
 def _section(name: str, settings: Mapping[str, Any]) -> tuple[Mapping[str, Any], str]:

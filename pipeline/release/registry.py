@@ -14,6 +14,7 @@ from urllib.parse import unquote, urlparse
 
 from scnet.errors import UserError, suggest
 from scnet.files import digest, user_cache
+from scnet.pretrained import model_folder
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -26,12 +27,12 @@ _URI = re.compile(r"models:/(?P<name>[^/@]+)(?:@(?P<alias>[\w-]+)|/(?P<version>[
 
 
 def resolve_model(text: str, *, trained: bool = False) -> Path:
-    """The folder of MODEL, which is a path, `models:/NAME@ALIAS` or `models:/NAME/VERSION`.
+    """The folder of MODEL, which is a path, a name, `models:/NAME@ALIAS` or `models:/NAME/VERSION`.
 
     With `trained`, a registry version gives its PyTorch weights instead of its export.
     """
     if not text.startswith("models:"):
-        return Path(text)
+        return model_folder(text)
     if not (uri := _URI.fullmatch(text)):
         raise UserError(f"{text} must be models:/NAME@ALIAS or models:/NAME/VERSION.")
 

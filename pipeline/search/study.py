@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -36,11 +36,7 @@ class StudyContext:
 
     def key_settings(self, config: RunConfig) -> dict[str, Any]:
         """The settings that go into a study's key. An optional one at its default stays out."""
-        values = config.values()
-        for prefix, part in (("model.", config.spec), ("", config.recipe)):
-            for item in fields(part):
-                if item.metadata.get("optional") and getattr(part, item.name) == item.default:
-                    del values[prefix + item.name]
+        values = config.key_values()
         if study_code() not in self.storage.same_code:  # the first release had these in its keys
             del values["checkpoint_seconds"], values["graphs"]
         return values

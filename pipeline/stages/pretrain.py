@@ -10,7 +10,7 @@ def run(project: Project) -> None:
     plan = make_plan(project)
     if (project.pretrain_dataset / "off.json").exists():
         write_json(project.backbone / "off.json", {"pretraining": False})
-        say("Pretraining is off, so the detector starts from scratch.")
+        say("Pretraining a backbone is off.")
         return
     from pipeline.training.tracked import train_stage  # takes seconds to import
 

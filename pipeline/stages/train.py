@@ -1,4 +1,4 @@
-"""Train the base detector, from the pretrained backbone if there is one."""
+"""Train the base detector, from the project's backbone, the pretrained model or scratch."""
 
 from pipeline.project.folder import Project
 from pipeline.project.plan import make_plan
@@ -8,8 +8,7 @@ from scnet.progress import say
 
 
 def run(project: Project) -> None:
-    config = make_plan(project).train
-    start = None if (project.backbone / "off.json").exists() else project.backbone
-    train_stage(project, "train", config, project.dataset, start, project.trained)
-    apply_nms(project.trained, config.recipe, project.dataset)
+    plan = make_plan(project)
+    train_stage(project, "train", plan.train, project.dataset, plan.start, project.trained)
+    apply_nms(project.trained, plan.train.recipe, project.dataset)
     say(f"Wrote the detector to {project.trained}")

@@ -10,6 +10,7 @@ from scnet.config.presets import dotted, load_preset
 from scnet.errors import UserError, suggest
 from scnet.files import digest
 from scnet.model.spec import STRIDES, ModelSpec, named
+from scnet.settings import key_fields
 from scnet.training.recipe import Recipe, configure
 
 
@@ -51,11 +52,15 @@ class RunConfig:
 
     def network(self) -> str:
         """A digest of the deployed network. Runs that differ only in training have the same one."""
-        return digest(asdict(self.spec.deployed()), self.recipe.size)
+        return digest(key_fields(self.spec.deployed()), self.recipe.size)
 
     def values(self) -> dict[str, Any]:
         """Every setting by its dotted key."""
         return dotted({"model": asdict(self.spec), **asdict(self.recipe)})
+
+    def key_values(self) -> dict[str, Any]:
+        """`values` for a digest, which a new setting at its default does not change."""
+        return dotted({"model": key_fields(self.spec), **key_fields(self.recipe)})
 
     def value(self, key: str) -> Any:
         """One setting. `model.blocks.2` is an item of a list."""

@@ -25,6 +25,7 @@ class Augmentation:
 
     flip: bool = False
     scale: float = 0.0
+    stretch: float = 0.0
     crop: bool = False
     hue: float = 0.0
     saturation: float = 0.0
@@ -35,49 +36,68 @@ class Augmentation:
 
 
 class LabelledImage(NamedTuple):
-    """An image, and its objects in that image's pixels."""
+    """An image, its objects in that image's pixels, and perhaps an encoder's features of it."""
 
     image: Pixels
     rows: Rows
+    features: NDArray[np.float16] | None = None
+
+
+class Placement(NamedTuple):
+    """Where a source went in a sample: pixel = source pixel · gain + offset, inside an xyxy box."""
+
+    gain_x: float
+    gain_y: float
+    offset_x: float
+    offset_y: float
+    left: int
+    top: int
+    right: int
+    bottom: int
 
 
 def draw_sample(
-    canvas: Pixels, sources: Sequence[LabelledImage], zoom: float, how: Augmentation, rng: Generator
-) -> Rows:
-    """Fill the square `canvas` from one source, or from five by Admix, and return its objects.
+    canvas: Pixels, sources: Sequence[LabelledImage], zoom: float, how: Augmentation,
+    rng: Generator, grid: int = 1,
+) -> tuple[Rows, list[Placement]]:  # fmt: skip
+    """Fill the square `canvas` from one source, or from five by Admix. Returns its objects.
 
-    `zoom` is the scale of the sources before the random change.
+    `zoom` is the scale of the sources before the random change. Cuts fall on multiples of `grid`.
     """
     side = len(canvas)
-    tiles = pinwheel(side, rng) if len(sources) > 1 else [(0, 0, side, side)]
+    tiles = pinwheel(side, rng, grid) if len(sources) > 1 else [(0, 0, side, side)]
     placed = [
-        _place(canvas, tile, source.image, zoom, how, rng)
+        _place(canvas, tile, source.image, zoom, how, rng, grid)
         for tile, source in zip(tiles, sources, strict=True)
     ]
     recolour(canvas, how, rng)
     rows = np.concatenate([source.rows for source in sources])
     moves = np.repeat(np.array(placed, np.float32), [len(s.rows) for s in sources], axis=0)
-    return _move_boxes(rows, moves, how.min_visible)
+    return _move_boxes(rows, moves, how.min_visible), placed
 
 
-def _span(source: int, room: int, zoom: float, at: float) -> tuple[int, int, int, int]:
+def _span(source: int, room: int, zoom: float, at: float, grid: int) -> tuple[int, int, int, int]:
     """Along one axis: the start and length taken from the source, and those filled in the tile."""
     filled = min(room, max(1, round(source * zoom)))
     taken = min(source, max(1, round(filled / zoom)))
-    return round(at * (source - taken)), taken, round(at * (room - filled)), filled
+    start, into = (grid * round(at * (spare // grid)) for spare in (source - taken, room - filled))
+    return start, taken, into, filled
 
 
 def _place(
-    canvas: Pixels, tile: Rectangle, image: Pixels, zoom: float, how: Augmentation, rng: Generator
-) -> tuple[float, ...]:
-    """Scale, crop and flip `image` into `tile`. Returns the gains, offsets and xyxy drawn."""
+    canvas: Pixels, tile: Rectangle, image: Pixels, zoom: float, how: Augmentation,
+    rng: Generator, grid: int,
+) -> Placement:  # fmt: skip
+    """Scale, stretch, crop and flip `image` into `tile`."""
     x, y, width, height = tile
     change, across, down, coin = rng.random(4).tolist()
     zoom *= (1 + how.scale) ** (2 * change - 1)
+    wider = (1 + how.stretch) ** (rng.random() - 0.5) if how.stretch else 1
     if not how.crop:  # the whole image stays in view
-        zoom, across, down = min(zoom, width / image.shape[1], height / image.shape[0]), 0, 0
-    left, taken_x, into_x, filled_x = _span(image.shape[1], width, zoom, across)
-    top, taken_y, into_y, filled_y = _span(image.shape[0], height, zoom, down)
+        zoom = min(zoom, width / image.shape[1] / wider, height / image.shape[0] * wider)
+        across = down = 0
+    left, taken_x, into_x, filled_x = _span(image.shape[1], width, zoom * wider, across, grid)
+    top, taken_y, into_y, filled_y = _span(image.shape[0], height, zoom / wider, down, grid)
     if (filled_x, filled_y) != (width, height):
         canvas[y : y + height, x : x + width] = PAD
     x, y = x + into_x, y + into_y
@@ -88,7 +108,7 @@ def _place(
         cv2.flip(target, 1, target)
         gain_x, origin_x = -gain_x, x + filled_x
     offset_x, offset_y = origin_x - left * gain_x, y - top * gain_y
-    return gain_x, gain_y, offset_x, offset_y, x, y, x + filled_x, y + filled_y
+    return Placement(gain_x, gain_y, offset_x, offset_y, x, y, x + filled_x, y + filled_y)
 
 
 def _move_boxes(rows: Rows, moves: NDArray[np.float32], min_visible: float) -> Rows:

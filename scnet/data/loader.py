@@ -4,9 +4,10 @@ So any number of workers see the same data between them, and a checkpoint needs 
 """
 
 import multiprocessing
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import replace
 from functools import cache, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -15,11 +16,33 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from scnet.data.augment import Augmentation, LabelledImage, draw_crop, draw_sample
+from scnet.data.augment import Augmentation, LabelledImage, Rows, draw_crop, draw_sample
 from scnet.data.cache import ImageCache
-from scnet.data.shards import Split
+from scnet.data.feature_maps import place_features
+from scnet.data.images import Pixels
+from scnet.data.letterbox import fitted, resize, size_of
 
 ORDER, SAMPLE, STEP = range(3)  # separate random streams of one seed
+
+Mapper = Callable[..., Iterable[Any]]  # `map`, or one that uses threads
+
+FEATURE_STRIDE = 16
+# A view is a copy of an image with features of its own. These are their scales, as powers of
+# 1.4; every second one is mirrored. Encoding a view costs as much as a dozen samples.
+VIEWS = (0, -0.6, 0.5, 0, -1, 0.25, -0.3, 0.9)
+EPOCHS_A_VIEW = 40
+EXACT_SHARE = 0.6  # of the samples, which are cut from a view without blurring its features
+
+
+class ClassMap(NamedTuple):
+    indices: NDArray[np.int64]  # the model's index of each class of a dataset, or -1
+    model_classes: int
+
+
+class FeatureSource(NamedTuple):
+    encode: Callable[[Pixels, Hashable], NDArray[np.float16]]  # an image, and a name for it
+    channels: int  # how many of the features' are used
+    views: bool  # for features that are a network's input, and so must be sharp
 
 
 class BatchPlan(NamedTuple):
@@ -38,6 +61,8 @@ class Batch(NamedTuple):
     images: Tensor  # (N, H, W, 3) uint8
     objects: Tensor  # (K, 6): x1, y1, x2, y2, class, image
     ignored: Tensor  # the same, for regions that are neither object nor background
+    labelled: Tensor  # (classes,) false for a class that these images have no labels for
+    features: Tensor  # (N, H / 16, W / 16, channels), with no channels unless they are cached
 
 
 @lru_cache(maxsize=2)
@@ -48,9 +73,15 @@ def _order(length: int, seed: int, epoch: int) -> NDArray[np.int64]:
 class Batches(Dataset[list[Batch]]):
     """`batches[plan]` is the plan's mini-batches."""
 
-    def __init__(self, split: Split, *, longest: int, batch: int, seed: int) -> None:
-        self.split, self.batch, self.seed = split, batch, seed
-        self.images = ImageCache(split, longest)
+    def __init__(self, images: ImageCache, *, batch: int, seed: int) -> None:
+        self.images, self.split, self.batch, self.seed = images, images.split, batch, seed
+
+    def __getitem__(self, plan: BatchPlan) -> list[Batch]:
+        return self.draw(plan)
+
+    def draw(self, plan: BatchPlan, mapper: Mapper = map) -> list[Batch]:
+        """`mapper` may make the mini-batches in threads."""
+        raise NotImplementedError
 
     def members(self, step: int) -> list[int]:
         """The images of a step's whole batch. Each epoch holds every image once."""
@@ -63,55 +94,94 @@ class Batches(Dataset[list[Batch]]):
 
 
 class DetectionBatches(Batches):
-    def __getitem__(self, plan: BatchPlan) -> list[Batch]:
-        members, how = self.members(plan.step), plan.augmentation
+    def __init__(
+        self, images: ImageCache, classes: ClassMap, *, batch: int, seed: int,
+        features: FeatureSource | None = None,
+    ) -> None:  # fmt: skip
+        super().__init__(images, batch=batch, seed=seed)
+        self.classes, self.features = classes.indices, features
+        self.labelled = torch.from_numpy(np.isin(range(classes.model_classes), classes.indices))
+
+    def draw(self, plan: BatchPlan, mapper: Mapper = map) -> list[Batch]:
+        members = self.members(plan.step)
         source = cache(self._source)  # Admix partners come from this batch: each is decoded once
-        batches = []
-        for positions in plan.slices:
+        cells, channels = (
+            plan.side // FEATURE_STRIDE,
+            self.features.channels if self.features else 0,
+        )
+
+        def sample(position: int, canvas: Pixels, feature_map: Tensor) -> Rows:
+            rng, how, zoom = self._rng(plan.step, position), plan.augmentation, plan.zoom
+            turns = [0]
+            if rng.random() < how.admix:
+                turns += ((rng.permutation(self.batch - 1) + 1).tolist() * 4 or [0] * 4)[:4]
+            view = 0
+            if self.features and self.features.views:
+                epoch = plan.step * self.batch // len(self.split)
+                view = int(rng.integers(min(1 + epoch // EPOCHS_A_VIEW, len(VIEWS))))
+                if rng.random() < EXACT_SHARE:
+                    how, zoom = replace(how, flip=False, scale=0, stretch=0), 1
+            shape = 1.4 ** (VIEWS[view] * bool(plan.augmentation.scale))
+            mirrored = bool(view % 2 and plan.augmentation.flip)
+            sources = [
+                source(members[(position + turn) % self.batch], shape, mirrored) for turn in turns
+            ]
+            grid = FEATURE_STRIDE if channels else 1
+            rows, placements = draw_sample(canvas, sources, zoom, how, rng, grid)
+            for own, placed in zip(sources, placements, strict=True):
+                if own.features is not None:
+                    place_features(feature_map, own.features, placed, FEATURE_STRIDE)
+            return rows
+
+        def mini_batch(positions: range) -> Batch:
             images = np.empty((len(positions), plan.side, plan.side, 3), np.uint8)
-            drawn = []
-            for canvas, position in zip(images, positions, strict=True):
-                rng = self._rng(plan.step, position)
-                turns = [0]
-                if rng.random() < how.admix:
-                    turns += ((rng.permutation(self.batch - 1) + 1).tolist() * 4 or [0] * 4)[:4]
-                sources = [source(members[(position + turn) % self.batch]) for turn in turns]
-                drawn.append(draw_sample(canvas, sources, plan.zoom, how, rng))
+            features = torch.zeros(len(positions), cells, cells, channels)
+            drawn = [*map(sample, positions, images, features)]
             rows = np.concatenate(drawn)
             ignored = rows[:, 5] > 0
             rows[:, 5] = np.repeat(range(len(drawn)), [len(own) for own in drawn])
-            batches.append(Batch(*map(torch.from_numpy, (images, rows[~ignored], rows[ignored]))))
-        return batches
+            arrays = map(torch.from_numpy, (images, rows[~ignored], rows[ignored]))
+            return Batch._make([*arrays, self.labelled, features])
 
-    def _source(self, index: int) -> LabelledImage:
+        return [*mapper(mini_batch, plan.slices)]
+
+    def _source(self, index: int, zoom: float, mirrored: bool) -> LabelledImage:
         image, (boxes, labels, crowd) = self.images[index], self.split.objects(index)
-        gain = np.tile(image.shape[1::-1] / self.split.sizes[index], 2)
-        return LabelledImage(
-            image, np.column_stack([boxes * gain, labels, crowd]).astype(np.float32)
-        )
+        if zoom != 1:
+            image = resize(image, fitted(size_of(image), round(zoom * self.images.longest)))
+        boxes = boxes * np.tile(image.shape[1::-1] / self.split.sizes[index], 2)
+        if mirrored:
+            image, boxes[:, [2, 0]] = image[:, ::-1].copy(), image.shape[1] - boxes[:, [0, 2]]
+        rows = np.column_stack([boxes, self.classes[labels], crowd]).astype(np.float32)
+        name = self.split.root, index, zoom, mirrored
+        features = self.features.encode(image, name) if self.features else None
+        return LabelledImage(image, rows[rows[:, 4] >= 0], features)
 
 
 class ClassBatches(Batches):
-    def __getitem__(self, plan: BatchPlan) -> list[Batch]:
+    def draw(self, plan: BatchPlan, mapper: Mapper = map) -> list[Batch]:
         members = self.members(plan.step)
-        batches = []
-        for positions in plan.slices:
+
+        def mini_batch(positions: range) -> Batch:
             images = np.empty((len(positions), plan.side, plan.side, 3), np.uint8)
             rows = torch.zeros(len(positions), 6)
             for canvas, row, position in zip(images, rows.numpy(), positions, strict=True):
                 index, rng = members[position], self._rng(plan.step, position)
                 draw_crop(canvas, self.images[index], plan.augmentation, rng)
                 row[4] = self.split.labels[index]
-            batches.append(Batch(torch.from_numpy(images), rows, rows[:0]))
-        return batches
+            nothing = torch.zeros(len(positions), 1, 1, 0)
+            return Batch(torch.from_numpy(images), rows, rows[:0], torch.zeros(0), nothing)
+
+        return [*mapper(mini_batch, plan.slices)]
 
 
 def load_batches(
-    batches: Batches, plans: Iterable[BatchPlan], *, processes: int, pinned: bool
-) -> Iterator[list[Batch]]:
+    batches: Batches, plans: Iterable[BatchPlan], *, processes: int, pinned: bool,
+    mapper: Mapper = map,
+) -> Iterator[list[Batch]]:  # fmt: skip
     """Each plan's mini-batches in order, made here or ahead of time in other `processes`."""
     if not processes:
-        return (batches[plan] for plan in plans)
+        return (batches.draw(plan, mapper) for plan in plans)
     # A plain fork would inherit thread pools, such as OpenCV's, without their threads.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__])

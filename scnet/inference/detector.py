@@ -18,6 +18,7 @@ from scnet.errors import UserError
 from scnet.inference.detections import Detections
 from scnet.inference.runtime import Runtime
 from scnet.model.card import ModelCard, read_card
+from scnet.pretrained import model_folder
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -115,12 +116,12 @@ class Detector:
 
 
 def load(folder: str | os.PathLike[str], *, exact: bool = False) -> Detector:
-    """The detector in a trained or an exported model's folder.
+    """The detector in a trained or an exported model's folder, or a pretrained one by its name.
 
     A trained model runs on a GPU if there is one, in half precision, and OpenVINO uses bf16 where
     the CPU has it. With `exact`, both run on the CPU in float32.
     """
-    folder = Path(folder)
+    folder = model_folder(Path(folder))
     card = read_card(folder)
     if card.runtime == "openvino":
         from scnet.inference.openvino_runtime import open_checked

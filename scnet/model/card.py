@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from scnet.errors import UserError
 from scnet.files import check_format, check_replaceable, read_json, write_json
@@ -40,6 +40,8 @@ class ModelCard:
     precision: Literal["float", "int8"] = "float"
     kind: Literal["detection", "classification"] = "detection"
     max_detections: int = 300  # boxes an image; training raises it for crowded data
+    mirrored: bool = True  # whether it trained on mirror images
+    settings: dict[str, Any] = field(default_factory=dict)  # of the recipe, kept in fine-tuning
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():

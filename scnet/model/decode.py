@@ -14,8 +14,8 @@ MAX_LOG_SIZE = 8.0  # keeps exp() finite
 
 
 def flatten(maps: Sequence[Tensor]) -> Tensor:
-    """(N, channels, H, W) for each level to one (N, A, channels) in fp32."""
-    return torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in maps], 1).float()
+    """(N, channels, H, W) for each level to one (N, A, channels)."""
+    return torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in maps], 1)
 
 
 def cells(maps: Sequence[Tensor]) -> Tensor:

@@ -80,8 +80,11 @@ class SCFPN(nn.Module):
             SCFusion(level, widths, style) for level in range(len(widths)) if spec.fusion
         )
 
-    def forward(self, maps: Sequence[Tensor]) -> list[Tensor]:
+    def forward(self, maps: Sequence[Tensor], added: Sequence[Tensor] = ()) -> list[Tensor]:
+        """`added` holds further maps of `widths` channels, one a level."""
         c = [lateral(p) for lateral, p in zip(self.lateral, maps, strict=True)]
+        for level, more in enumerate(added):
+            c[level] = c[level] + more
         c[2] = self.spp(c[2])
         for level in (1, 0):
             c[level] = c[level] + move(self.top_down[level](c[level + 1]), -1)

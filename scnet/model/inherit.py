@@ -57,6 +57,13 @@ def _keep_box_sizes(child: Head, parent: Head) -> None:
         bias[2:4] += parent.guide.shape.get_parameter("bias")
 
 
+def _start_as_any_object(child: nn.Conv2d, parent: nn.Conv2d) -> None:
+    """Every class gets the mean of the parent's, so a new one already responds to objects."""
+    shared = min(child.in_channels, parent.in_channels)
+    child.weight[4:, :shared] += parent.weight[4:, :shared].mean(0)
+    child.get_parameter("bias")[4:] = parent.get_parameter("bias")[4:].mean()
+
+
 def _class_rows(classes: Sequence[str], parent_classes: Sequence[str]) -> Pairs:
     """The four box rows, and the rows of the classes that both know by name."""
     theirs = {name: 4 + index for index, name in enumerate(parent_classes)}
@@ -89,14 +96,27 @@ def inherit(
             rows = _pairs([module.out_channels], [donor.out_channels])
             if name.endswith("predictor"):
                 rows = _class_rows(classes, parent_classes)
+                _start_as_any_object(module, donor)
             _copy_conv(module, donor, rows, _pairs([module.in_channels], [donor.in_channels]))
             layers += 1
+        elif name == "encoder":
+            done.update(module.modules())
+            if getattr(child.spec, name) == getattr(parent.spec, name):
+                module.load_state_dict(donor.state_dict())
+                layers += 1
         elif name != "classifier" or list(classes) == list(parent_classes):
             layers += _copy_equal(module, donor)
     for name, module in child.named_modules():
         if isinstance(module, Head) and isinstance(donor := donors.get(name), Head):
             _keep_box_sizes(module, donor)
     return layers
+
+
+def layer_count(network: nn.Module) -> int:
+    """What `inherit` returns for a parent that has every layer."""
+    if isinstance(network, ConvBlock) or hasattr(network, "projection"):
+        return 1
+    return bool(_own(network)) + sum(map(layer_count, network.children()))
 
 
 def _own(module: nn.Module) -> dict[str, Tensor]:

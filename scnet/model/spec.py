@@ -5,8 +5,11 @@ from itertools import pairwise
 from typing import Literal
 
 from scnet.errors import UserError, suggest
+from scnet.settings import optional
 
 STRIDES = (8, 16, 32)
+ENCODER_STRIDE, ENCODER_CHANNELS = 16, 384
+DINOV2 = "vit_small_patch14_dinov2.lvd142m"
 
 Block = tuple[int, ...]  # (w, d0, ..., d[w-1]) of section 3.1; () leaves the block out
 Activation = Literal["relu", "mish"]
@@ -59,6 +62,7 @@ class ModelSpec:
     centre: Literal["cell", "free"] = "cell"
     control: bool = False
     backbone: str = ""
+    encoder: str = optional("")
 
     def __post_init__(self) -> None:
         for block in (*self.blocks, self.neck_block):
@@ -110,6 +114,7 @@ MODELS = {
         neck_widths=(128, 192, 256),
         neck_block=(2, 1, 2),
     ),
+    "sc-dino": replace(_NANO, neck_widths=(64, 128, 160), neck_block=(2, 1, 2), encoder=DINOV2),
     "sc-32": ModelSpec(blocks=((2, 1, 2), (3, 1, 1, 2), (3, 2, 2, 4), (3, 1, 1, 2), (2, 1, 2))),
     "sc-47": ModelSpec(
         blocks=((2, 1, 2), (3, 1, 1, 2), (3, 2, 2, 4), (4, 2, 2, 4, 6), (3, 2, 2, 4))

@@ -4,15 +4,28 @@ from pathlib import Path
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
+from torch import Tensor
 
 from scnet.errors import UserError
 from scnet.model.card import WEIGHTS, ModelCard, read_trained_card, write_card
 from scnet.model.network import Classifier, Network, SCNet
 
+_ENCODER_BODY = "encoder.body."
 
-def save_model(folder: Path, network: Network, card: ModelCard) -> None:
+
+def own_state(network: Network) -> dict[str, Tensor]:
+    """All weights but those of a frozen encoder, which are large and can be had again."""
+    state = network.state_dict()
+    return {name: value for name, value in state.items() if not name.startswith(_ENCODER_BODY)}
+
+
+def save_model(folder: Path, network: Network, card: ModelCard, *, compact: bool = False) -> None:
+    """A `compact` model has its kernels in float16, and downloads its encoder when it is loaded."""
     folder.mkdir(parents=True, exist_ok=True)
-    state = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
+    state = {
+        name: (value.half() if compact and value.ndim in (2, 4) else value).cpu().contiguous()
+        for name, value in (own_state(network) if compact else network.state_dict()).items()
+    }
     (folder / WEIGHTS).write_bytes(save(state))
     write_card(folder, card)
 
@@ -27,7 +40,11 @@ def load_any(folder: Path) -> tuple[Network, ModelCard]:
     card = read_trained_card(folder)
     network = new_network(card)
     try:
-        network.load_state_dict(load_file(folder / WEIGHTS))
+        state = load_file(folder / WEIGHTS)
+        if isinstance(network, SCNet) and network.encoder and len(state) == len(own_state(network)):
+            network.encoder.load_pretrained(card.spec.encoder)
+            state |= network.encoder.body.state_dict(prefix=_ENCODER_BODY)
+        network.load_state_dict(state)
     except (OSError, SafetensorError) as error:
         raise UserError(f"Cannot read {folder / WEIGHTS}: {error}.") from None
     except RuntimeError:

@@ -1,11 +1,13 @@
 """Task-aligned targets (Feng et al., TOOD, 2021): an object's best cells learn it."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
 from scnet.model.decode import decode_boxes
 from scnet.model.spec import STRIDES
-from scnet.training.candidates import BatchObjects, Targets, score_map, window, winners
+from scnet.training.candidates import BatchObjects, window, winners
 from scnet.training.overlap import iou
 
 REACH = 1  # cells from the centre, on every level
@@ -14,17 +16,23 @@ SCORE_POWER, IOU_POWER = 0.5, 4.0
 FLOOR = 0.3  # the best cell's target at an IoU of 0, so that scores learn before boxes are good
 
 
+class AlignedTargets(NamedTuple):
+    cells: Tensor  # (K, W) the cells that may train each object, as indices into A
+    weights: Tensor  # (K, W) how much each trains its box; a cell trains one object at most
+    scores: Tensor  # (K, W) its score for the object's class. All other scores should be 0.
+
+
 @torch.no_grad()
 def aligned_targets(
     objects: BatchObjects, predictions: Tensor, grid: Tensor, side: int, centre: str
-) -> Targets:
+) -> AlignedTargets:
     """Targets for `predictions` (N, A, 4 + C). A score's target is the quality of the box."""
     shape = predictions[..., 4:].shape
     levels = torch.arange(len(STRIDES), device=grid.device).expand(len(objects.boxes), -1)
     near = window(objects.centres, levels, side, REACH)
     images, places, truth = objects.images[:, None], grid[near.cells], objects.boxes[:, None]
-    overlap = iou(decode_boxes(predictions[images, near.cells, :4], places, centre), truth)
-    score = predictions[images, near.cells, 4 + objects.labels[:, None]].sigmoid()
+    overlap = iou(decode_boxes(predictions[images, near.cells, :4].float(), places, centre), truth)
+    score = predictions[images, near.cells, 4 + objects.labels[:, None]].float().sigmoid()
 
     points = (places[..., :2] + 0.5) * places[..., 2:]
     inside = ((points > truth[..., :2]) & (points < truth[..., 2:])).all(-1)
@@ -37,4 +45,4 @@ def aligned_targets(
     alignment, best = alignment * won, (overlap * won).amax(1, keepdim=True)
     weights = alignment / alignment.amax(1, keepdim=True).clamp(min=1e-30)
     quality = FLOOR + (1 - FLOOR) * best
-    return Targets(score_map(objects, cells, weights * quality, shape), cells, weights)
+    return AlignedTargets(cells, weights, weights * quality)

@@ -83,12 +83,9 @@ def score_map(objects: BatchObjects, cells: Tensor, values: Tensor, shape: torch
     return scores.scatter_reduce_(0, slots.flatten(), values.flatten(), "amax").view(shape)
 
 
-def ignored_cells(regions: BatchObjects, grid: Tensor, shape: torch.Size) -> Tensor:
-    """(N, A, C) true where a cell of `grid` (A, 3) touches a region to ignore of that class."""
+def touched_cells(regions: BatchObjects, grid: Tensor) -> Tensor:
+    """(K, A) true where a cell of `grid` (A, 3) touches a region."""
     x, y, stride = grid.T.contiguous()
     left, top, right, bottom = regions.boxes.T[..., None]
     x, y = x * stride, y * stride
-    touched = (x < right) & (x + stride > left) & (y < bottom) & (y + stride > top)  # (K, A)
-    counts = grid.new_zeros(shape[0] * shape[2], shape[1])
-    counts.index_add_(0, regions.images * shape[2] + regions.labels, touched.float())
-    return counts.view(shape[0], shape[2], shape[1]).transpose(1, 2) > 0
+    return (x < right) & (x + stride > left) & (y < bottom) & (y + stride > top)

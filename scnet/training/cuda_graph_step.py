@@ -11,13 +11,13 @@ import torch
 from torch import Tensor, nn
 
 from scnet.data.loader import Batch
-from scnet.model.network import Network
+from scnet.model.network import Network, SCNet
 from scnet.training.muon import refreshes
 from scnet.training.optimiser import Optimiser
 from scnet.training.process_group import ProcessGroup
 from scnet.training.recipe import Recipe
 from scnet.training.step import Stepper
-from scnet.training.tasks import Detection, Task
+from scnet.training.task import Task
 
 
 class Graphs:
@@ -84,12 +84,12 @@ class CudaGraphStepper(Stepper):
         self.group.broadcast(self.weights)
         return forward
 
-    def _learn(self, batches: Sequence[Batch], scale: float, step: int, lr: float) -> Tensor:
-        if isinstance(self.task, Detection):
+    def _learn(self, batches: Sequence[Batch], scale: Tensor, step: int, lr: float) -> Tensor:
+        if isinstance(self.network, SCNet):
             batches = self._padded(batches)
         tensors = [tensor for batch in batches for tensor in batch]
         block = self.network.dropblock.size
-        loss = self.graphs.call(block, self._gradients, torch.tensor(scale), *tensors)
+        loss = self.graphs.call(block, self._gradients, scale, *tensors)
         assert loss is not None
         loss = loss.clone()
         self.group.average(self.gradients)
@@ -99,19 +99,23 @@ class CudaGraphStepper(Stepper):
 
     def _gradients(self, scale: Tensor, *tensors: Tensor) -> Tensor:
         self.gradients.zero_()
-        batches = [Batch(*tensors[at : at + 3]) for at in range(0, len(tensors), 3)]
+        fields = len(Batch._fields)
+        batches = [Batch(*tensors[at : at + fields]) for at in range(0, len(tensors), fields)]
         return self._add_gradients(batches, scale)
 
     def _padded(self, batches: Sequence[Batch]) -> list[Batch]:
         """The same loss from `rows` rows each: a cell learns one of equal objects, and a region
         with no area hides nothing."""
-        while any(len(rows) > self.rows for batch in batches for rows in batch[1:]):
+        while any(
+            len(rows) > self.rows for batch in batches for rows in (batch.objects, batch.ignored)
+        ):
             self.rows *= 2
         return [
             Batch(
                 images,
                 torch.cat([objects, objects[-1:].repeat(self.rows - len(objects), 1)]),
                 torch.cat([ignored, ignored.new_zeros(self.rows - len(ignored), 6)]),
+                *rest,
             )
-            for images, objects, ignored in batches
+            for images, objects, ignored, *rest in batches
         ]

@@ -1,5 +1,6 @@
 """What the device can do: its fastest safe precision, its memory, and its loader processes."""
 
+import ctypes
 import math
 import os
 import platform
@@ -10,10 +11,12 @@ import psutil
 import torch
 from torch import Tensor, nn
 
+from scnet.data.cache import CACHE_BYTES
 from scnet.inference.runtime import thread_limit
 from scnet.training.process_group import ProcessGroup
 
 _CGROUP = Path("/sys/fs/cgroup")
+_MALLOC_OPTIONS = {-1: 1 << 30, -3: 32 << 20, -8: 1}  # trim threshold, mmap threshold, arenas
 _PROBE = 64  # px
 _OVERHEAD = 1.6  # gradients of maps, the loss and the allocator's slack, over the saved maps
 _USABLE = 0.7  # of the device's memory
@@ -38,6 +41,18 @@ def loader_processes(device: torch.device) -> int:
     if device.type == "cpu":
         return 0
     return max(1, min(12, len(os.sched_getaffinity(0)) // torch.cuda.device_count() - 1))
+
+
+def image_cache_bytes(group: ProcessGroup) -> int:
+    """A GPU's loader processes keep theirs in shared memory, of which containers have little."""
+    return round(_memory(group) / 4) if group.device.type == "cpu" else CACHE_BYTES
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing a step's buffers back, only to fault them in again at the next."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def images_that_fit(network: nn.Module, side: int, group: ProcessGroup, dtype: torch.dtype) -> int:

@@ -20,7 +20,8 @@ from scnet.training.recipe import Recipe
 from scnet.training.schedule import augmentation, learning_rate, sample_shape
 from scnet.training.state import Checkpoint, LogEntry, TrainerState
 from scnet.training.step import Stepper
-from scnet.training.tasks import Task
+from scnet.training.task import Task
+from scnet.training.threaded_step import ThreadedStepper, thread_count
 
 _CHECK_EVERY = 20  # steps between looks at the loss, each of which waits for the device
 
@@ -44,19 +45,16 @@ def fit(
     tick(state)
     if state.progress >= 1:
         return
-    fitting = images_that_fit(checkpoint.network, run_size.size, group, checkpoint.optimiser.dtype)
-    slices = _slices(group.share(run_size.batch), recipe.mini_batches, fitting)
-    wanted = recipe.graphs and group.device.type == "cuda"
-    # Graphs keep their own memory beside that of a first call. All workers must step alike.
-    replays = all(group.gather(wanted and 2 * max(map(len, slices)) <= fitting))
-    kind = CudaGraphStepper if replays else Stepper
-    stepper = kind(checkpoint.network, checkpoint.optimiser, task, recipe, group)
+    stepper, slices = _stepper(checkpoint, task, recipe, run_size, group)
     clock = Clock(state, recipe, run_size.steps, group, started)
     plans = _plans(clock, recipe, run_size, len(task.batches.split), slices)
     processes = loader_processes(group.device)
+    loader = load_batches(
+        task.batches, plans, processes=processes, pinned=processes > 0, mapper=stepper.map
+    )
     losses, checked, score = [], {"loss": math.nan}, ""
     with progress("Training", 1, visible=group.is_main) as bar:
-        for batches in load_batches(task.batches, plans, processes=processes, pinned=processes > 0):
+        for batches in loader:
             losses.append(stepper(batches, state.step, state.progress))
             clock.tick(validation_steps=task.validation_images / run_size.batch)
             validates = clock.validation_due()
@@ -90,10 +88,26 @@ def _save(checkpoint: Checkpoint, folder: Path) -> Path | None:
     return folder
 
 
-def _slices(share: range, least: int, fitting: int) -> tuple[range, ...]:
-    """This worker's mini-batches: as many as the recipe asks for, or more if memory needs it."""
-    pieces = max(least, math.ceil(len(share) / fitting))
-    return tuple(piece for piece in split_evenly(share, pieces) if piece)
+def _stepper(
+    checkpoint: Checkpoint, task: Task, recipe: Recipe, run_size: RunSize, group: ProcessGroup
+) -> tuple[Stepper, tuple[range, ...]]:
+    """The quickest way to take a step here, and this worker's mini-batches."""
+    network, optimiser, share = (
+        checkpoint.network,
+        checkpoint.optimiser,
+        group.share(run_size.batch),
+    )
+    parts = network, optimiser, task, recipe, group
+    fitting = images_that_fit(network, run_size.size, group, optimiser.dtype)
+    threads = thread_count(network, recipe, len(share), group)
+    if threads > 1 and len(share) <= fitting:
+        return ThreadedStepper(*parts, threads), tuple(split_evenly(share, threads))
+    pieces = max(recipe.mini_batches, math.ceil(len(share) / fitting))
+    slices = tuple(piece for piece in split_evenly(share, pieces) if piece)
+    wanted = recipe.graphs and group.device.type == "cuda"
+    # Graphs keep their own memory beside that of a first call. All workers must step alike.
+    replays = all(group.gather(wanted and 2 * max(map(len, slices)) <= fitting))
+    return (CudaGraphStepper if replays else Stepper)(*parts), slices
 
 
 def _plans(
@@ -111,18 +125,15 @@ def _plans(
 def _check(
     losses: list[torch.Tensor], checkpoint: Checkpoint, group: ProcessGroup
 ) -> dict[str, float]:
-    """Stops the run, before anything is saved, if the loss or a weight is no longer a number.
-
-    `drift` is how far the workers' weights are apart, which must be 0.
-    """
+    """Stops the run, before anything is saved, if the loss or a weight is no longer a number."""
     own = torch.stack([weight.sum() for weight in checkpoint.network.parameters()]).sum().item()
-    means, sums = zip(*group.gather((torch.stack(losses).mean().item(), own)), strict=True)
-    if not math.isfinite(sum(means) + sum(sums)):
+    loss, weights = group.total(torch.stack(losses).mean().item(), own)
+    if not math.isfinite(loss + weights):
         raise UserError(
             f"The loss stopped being a number by step {checkpoint.state.step}. The last good "
             "checkpoint is kept. Try a lower lr."
         )
-    return {"loss": sum(means) / group.size, "weights_sum": own, "drift": max(sums) - min(sums)}
+    return {"loss": loss / group.size}
 
 
 def _validate(

@@ -1,7 +1,7 @@
 """Adam for everything, or Muon for the hidden convolutions and Adam for the rest."""
 
 from collections import defaultdict
-from itertools import product
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +14,35 @@ _BETA2 = {"adam": 0.999, "muon": 0.99}
 _TIMM = "backbone.body."  # pretrained weights, which the full rate would wipe out
 
 
+class Adam:
+    """PyTorch's functional AdamW. Its classes import the compiler, which takes seconds."""
+
+    def __init__(self, weights: dict[str, Tensor], beta2: float) -> None:
+        self.weights, self.beta2 = weights, beta2
+        self.state: dict[str, Tensor] = {}
+        for name, weight in weights.items():
+            self.state[f"{name}.mean"] = torch.zeros_like(weight)
+            self.state[f"{name}.square"] = torch.zeros_like(weight)
+            self.state[f"{name}.steps"] = weight.new_zeros(())
+
+    def step(self, step: int, lr: float | Tensor, weight_decay: float) -> None:
+        grads = {name: w.grad for name, w in self.weights.items() if w.grad is not None}
+        means, squares, steps = (
+            [self.state[f"{name}.{part}"] for name in grads] for part in ("mean", "square", "steps")
+        )
+        adamw(
+            [self.weights[name] for name in grads], list(grads.values()), means, squares, [], steps,
+            lr=lr, weight_decay=weight_decay, beta1=0.9, beta2=self.beta2, eps=1e-8,
+            amsgrad=False, maximize=False, fused=True,
+        )  # fmt: skip
+
+
+class ParameterGroup(NamedTuple):
+    rule: Adam | Muon
+    lr_factor: float
+    weight_decay: float
+
+
 def _is_hidden(name: str, weight: Tensor) -> bool:
     """A kernel that mixes channels, and is not one of the head's outputs."""
     output = ".predictor." in name or ".guide." in name
@@ -21,56 +50,37 @@ def _is_hidden(name: str, weight: Tensor) -> bool:
 
 
 class Optimiser:
-    """Updates a channels-last network. `state` is all that a checkpoint needs to keep.
-
-    It calls PyTorch's functional Adam, because the classes import the compiler, which takes
-    seconds.
-    """
+    """Updates a channels-last network. `state` is all that a checkpoint needs to keep."""
 
     def __init__(self, network: nn.Module, recipe: Recipe, dtype: torch.dtype) -> None:
-        self.recipe, self.dtype = recipe, dtype
-        self.adam: dict[str, Tensor] = {}
-        self.state: dict[str, Tensor] = {}
-        kernels: dict[str, list[Tensor]] = defaultdict(list)
+        self.dtype = dtype
+        alike: dict[tuple[str, str, bool], dict[str, Tensor]] = defaultdict(dict)
         for name, weight in network.named_parameters():
-            if not weight.requires_grad:
-                continue
-            if recipe.optimiser == "muon" and _is_hidden(name, weight):
-                kernels[
-                    f"{_TIMM * name.startswith(_TIMM)}{len(weight)}x{weight[0].numel()}"
-                ].append(weight)
+            if weight.requires_grad:
+                hidden = recipe.optimiser == "muon" and _is_hidden(name, weight)
+                shape = f"{len(weight)}x{weight[0].numel()}" if hidden else ""
+                decays = weight.ndim > 1  # norms and biases do not
+                alike[_TIMM if name.startswith(_TIMM) else "", shape, decays][name] = weight
+
+        self.groups: list[ParameterGroup] = []
+        self.state: dict[str, Tensor] = {}
+        for (prefix, shape, decays), weights in sorted(alike.items(), key=lambda g: _cost(g[1])):
+            rule: Adam | Muon
+            if shape:
+                rule = Muon([*weights.values()], dtype)
+                self.state |= {f"{prefix}{shape}.{key}": value for key, value in rule.state.items()}
             else:
-                self.adam[name] = weight
-                self.state[f"{name}.mean"] = torch.zeros_like(weight)
-                self.state[f"{name}.square"] = torch.zeros_like(weight)
-                self.state[f"{name}.steps"] = weight.new_zeros(())
-        self.muons = {shape: Muon(group, dtype) for shape, group in kernels.items()}
-        for shape, muon in self.muons.items():
-            self.state |= {f"{shape}.{name}": value for name, value in muon.state.items()}
+                rule = Adam(weights, _BETA2[recipe.optimiser])
+                self.state |= rule.state
+            factor = recipe.timm_lr if prefix else 1
+            self.groups.append(ParameterGroup(rule, factor, recipe.weight_decay * decays))
 
     @torch.no_grad()
-    def step(self, step: int, lr: float | Tensor) -> None:
-        rates = {False: lr, True: lr * self.recipe.timm_lr}
-        for name, muon in self.muons.items():
-            muon.step(step, rates[name.startswith(_TIMM)], self.recipe.weight_decay)
-        for timm, decays in product((False, True), repeat=2):  # norms and biases do not decay
-            self._adam_step(rates[timm], timm=timm, decays=decays)
+    def step(self, step: int, lr: float | Tensor, share: int = 0, shares: int = 1) -> None:
+        """Threads can each take one `share` of the groups."""
+        for rule, factor, weight_decay in self.groups[share::shares]:
+            rule.step(step, lr * factor, weight_decay)
 
-    def _adam_step(self, lr: float | Tensor, *, timm: bool, decays: bool) -> None:
-        grads = {
-            name: weight.grad
-            for name, weight in self.adam.items()
-            if (name.startswith(_TIMM), weight.ndim > 1) == (timm, decays)
-            and weight.grad is not None
-        }
-        if not grads:
-            return
-        means, squares, steps = (
-            [self.state[f"{name}.{part}"] for name in grads] for part in ("mean", "square", "steps")
-        )
-        adamw(
-            [self.adam[name] for name in grads], list(grads.values()), means, squares, [], steps,
-            lr=lr, weight_decay=self.recipe.weight_decay * decays, beta1=0.9,
-            beta2=_BETA2[self.recipe.optimiser], eps=1e-8, amsgrad=False, maximize=False,
-            fused=True,
-        )  # fmt: skip
+
+def _cost(weights: dict[str, Tensor]) -> int:
+    return sum(weight.numel() for weight in weights.values())

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from scnet.errors import UserError
 from scnet.model.card import Nms
 from scnet.model.spec import ModelSpec
-from scnet.settings import override
+from scnet.settings import changed_fields, optional, override
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,12 @@ class Recipe:
     # Targets and regularisation.
     targets: Literal["aligned", "paper"] = "aligned"
     dropblock: float = 0.0
+    teacher: str = optional("")
+    distillation: float = optional(8.0)  # the weight of the teacher's loss
     # Augmentation.
-    flip: bool = True
+    flip: bool | None = None
     scale: float = 0.4
+    stretch: float = optional(0.0)
     crop: bool = True
     hue: float = 0.015
     saturation: float = 0.4
@@ -62,18 +65,26 @@ class Recipe:
         for name in _POSITIVE:
             if (value := getattr(self, name)) is not None and value <= 0:
                 raise UserError(f"{name} must be more than 0, not {value}.")
-        for name in ("seed", "weight_decay", "ramp_epochs", "checkpoint_seconds"):
+        for name in ("seed", "weight_decay", "ramp_epochs", "checkpoint_seconds", "distillation"):
             if (value := getattr(self, name)) < 0:
                 raise UserError(f"{name} must be 0 or more, not {value}.")
         for name in _FRACTIONS:
             if not 0 <= (value := getattr(self, name)) <= 1:
                 raise UserError(f"{name} must be from 0 to 1, not {value}.")
 
+    def data_settings(self) -> dict[str, Any]:
+        """What was set to suit the data, which a model stores for its fine-tuning."""
+        return {key: value for key, value in changed_fields(self).items() if key in _ABOUT_THE_DATA}
 
+
+_ABOUT_THE_DATA = (
+    "flip", "scale", "stretch", "crop", "hue", "saturation", "value", "rgb_shift", "admix",
+    "min_visible", "window", "targets",
+)  # fmt: skip
 _POSITIVE = ("epochs", "minutes", "batch", "mini_batches", "lr", "validations", "window")
 _FRACTIONS = (
     "warmup", "final_lr", "dropblock", "scale", "hue", "saturation", "value", "rgb_shift", "admix",
-    "min_visible", "window", "settle", "nms_iou", "timm_lr",
+    "min_visible", "window", "settle", "nms_iou", "timm_lr", "stretch",
 )  # fmt: skip
 
 

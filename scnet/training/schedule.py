@@ -51,8 +51,9 @@ def augmentation(recipe: Recipe, epoch: float, progress: float) -> Augmentation:
     """
     strength = min(1, 0.25 + 0.75 * epoch / recipe.ramp_epochs) if recipe.ramp_epochs else 1
     return Augmentation(
-        flip=recipe.flip,
+        flip=bool(recipe.flip),
         scale=strength * recipe.scale,
+        stretch=recipe.stretch,
         crop=recipe.crop,
         hue=strength * recipe.hue,
         saturation=strength * recipe.saturation,

@@ -13,6 +13,7 @@ from scnet.errors import UserError
 from scnet.files import check_format, staged_file
 from scnet.model.card import ModelCard
 from scnet.model.network import Network
+from scnet.model.weights import own_state
 from scnet.settings import parse
 from scnet.training.optimiser import Optimiser
 
@@ -52,7 +53,7 @@ class Checkpoint:
     def keep_as_best(self, card: ModelCard) -> None:
         self.state.best = card
         self.best_weights = {
-            name: value.to("cpu", copy=True) for name, value in self.network.state_dict().items()
+            name: value.to("cpu", copy=True) for name, value in own_state(self.network).items()
         }
 
     def save(self, folder: Path) -> None:
@@ -82,11 +83,11 @@ class Checkpoint:
                 for group, values in self._live().items():
                     for name, value in values.items():
                         value.copy_(file.get_tensor(f"{group}/{name}"))
-                names = self.network.state_dict() if self.state.best else ()
+                names = own_state(self.network) if self.state.best else ()
                 self.best_weights = {name: file.get_tensor(f"best/{name}") for name in names}
         except SafetensorError as error:
             raise UserError(f"{path} is damaged ({error}). Delete it to start again.") from None
         return True
 
     def _live(self) -> dict[str, dict[str, Tensor]]:
-        return {"network": self.network.state_dict(), "optimiser": self.optimiser.state}
+        return {"network": own_state(self.network), "optimiser": self.optimiser.state}

@@ -1,7 +1,8 @@
 """One optimiser step: mixed precision, gradient accumulation, CmBN and DDP."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -14,18 +15,18 @@ from scnet.training.optimiser import Optimiser
 from scnet.training.process_group import ProcessGroup
 from scnet.training.recipe import Recipe
 from scnet.training.schedule import dropblock_size, learning_rate
-from scnet.training.tasks import Task
+from scnet.training.task import Task
 
 
-class _Forward(nn.Module):
+class Forward(nn.Module):
     """The task's forward pass as a module, which is what DDP wraps."""
 
     def __init__(self, network: Network, task: Task) -> None:
         super().__init__()
         self.network, self.task = network, task
 
-    def forward(self, images: Tensor) -> object:
-        return self.task.forward(self.network, images)
+    def forward(self, images: Tensor, features: Tensor) -> object:
+        return self.task.forward(self.network, images, features)
 
 
 class Stepper:
@@ -41,7 +42,7 @@ class Stepper:
         self.recipe, self.group, self.dtype = recipe, group, optimiser.dtype
         self.weights = [weight for weight in network.parameters() if weight.requires_grad]
         self.gathering = [module for module in network.modules() if isinstance(module, CmBN)]
-        self.forward = self._share(_Forward(network, task))
+        self.forward = self._share(Forward(network, task))
 
     def __call__(self, batches: Sequence[Batch], step: int, progress: float) -> Tensor:
         """Learn from this worker's mini-batches. Returns its loss, still on the device."""
@@ -49,41 +50,49 @@ class Stepper:
             torch.manual_seed(hash((self.recipe.seed, step, self.group.rank)))
             self.network.dropblock.rate = self.recipe.dropblock
             self.network.dropblock.size = dropblock_size(progress)
-        # The whole batch's count, so that the gradient is the same however the batch is split.
-        (objects,) = self.group.total(sum(len(batch.objects) for batch in batches))
-        scale = self.group.size / max(objects, 1)
+        # The whole batch's counts, so that the gradient is the same however the batch is split.
+        objects, images = self.group.total(
+            sum(len(batch.objects) for batch in batches),
+            sum(len(batch.images) for batch in batches),
+        )
+        scale = self.group.size / torch.tensor([max(objects, 1), images])
         return self._learn(batches, scale, step, learning_rate(self.recipe, progress))
+
+    def map(self, function: Callable[..., Any], *items: Iterable[Any]) -> Iterator[Any]:
+        """Calls `function` for each mini-batch, in the threads that a step has."""
+        return map(function, *items)
 
     def _share(self, forward: nn.Module) -> nn.Module:
         # A timm network can hold layers beyond the last map that we take.
         return self.group.wrap(forward, some_unused=bool(self.network.spec.backbone))
 
-    def _learn(self, batches: Sequence[Batch], scale: float, step: int, lr: float) -> Tensor:
+    def _learn(self, batches: Sequence[Batch], scale: Tensor, step: int, lr: float) -> Tensor:
         loss = self._add_gradients(batches, scale)
         self.optimiser.step(step, lr)
         for weight in self.weights:
             weight.grad = None
         return loss
 
-    def _add_gradients(self, batches: Sequence[Batch], scale: float | Tensor) -> Tensor:
+    def _add_gradients(self, batches: Sequence[Batch], scale: Tensor) -> Tensor:
         for norm in self.gathering if len(batches) > 1 else ():
             norm.begin_step()
         losses = []
         for batch in batches:
             with nullcontext() if batch is batches[-1] else self._no_sync():
-                loss = scale * self._loss(batch)
+                loss = self._loss(self.forward, batch, scale)
                 loss.backward()
             losses.append(loss.detach())
         for norm in self.gathering:
             norm.end_step()
         return torch.stack(losses).sum()
 
-    def _loss(self, batch: Batch) -> Tensor:
+    def _loss(self, forward: nn.Module, batch: Batch, scale: Tensor) -> Tensor:
         device = self.group.device
+        batch = Batch._make(tensor.to(device, non_blocking=True) for tensor in batch)
         with torch.autocast(device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
-            output = self.forward(to_input(batch.images, device, self.dtype))
-        objects, ignored = (rows.to(device, non_blocking=True) for rows in batch[1:])
-        return self.task.loss(output, objects, ignored)
+            images = to_input(batch.images, device, self.dtype)
+            output = forward(images, batch.features.to(self.dtype).permute(0, 3, 1, 2))
+        return (self.task.loss(output, batch) * scale.to(device, non_blocking=True)).sum()
 
     def _no_sync(self) -> AbstractContextManager[None]:
         if isinstance(self.forward, nn.parallel.DistributedDataParallel):

@@ -34,7 +34,7 @@ def trial(tmp_path_factory):
         job = TrainingJob.of(Run(dataset, config.spec, config.recipe), "trial", storage, floor)
         run_trial(job, WorkerResources(1, 1, 0), 0, private=True)
         assert (job.folder / "model").is_whole() == (job.outcome()["status"] == "complete")
-        return job.progress().history, job.outcome()
+        return (job.folder / "model/model.safetensors").read(), job.outcome()
 
     return run
 
@@ -55,15 +55,14 @@ def test_a_trial_that_overflows_is_recorded_as_failed(trial):
 def weights_of(trial):
     known = {}
 
-    def weights_sum(settings):
+    def weights(settings):
         config = SPACE.trial(settings)
         if (run := (config.spec, config.recipe)) not in known:
-            events, outcome = trial(settings)
+            known[run], outcome = trial(settings)
             assert outcome["status"] == "complete", outcome
-            known[run] = events[-1].metrics["weights_sum"]
         return known[run]
 
-    return weights_sum
+    return weights
 
 
 @pytest.mark.slow
@@ -75,5 +74,5 @@ def test_every_searched_value_changes_what_the_trial_learns(weights_of, key):
 
 
 def test_the_same_settings_learn_the_same(trial):
-    first, second = (trial({})[0][-1].metrics["weights_sum"] for _ in range(2))
-    assert first == second
+    first, second = (trial({})[0] for _ in range(2))
+    assert first == second is not None

@@ -59,7 +59,6 @@ def test_two_workers_that_lose_one_end_with_the_weights_of_an_unbroken_run(
         train_on_ray([whole], Cluster(2))
     assert capsys.readouterr().err.count("Resuming from step") == 1
     assert [record.step for record in broken.progress().history] == [*range(1, 31)]
-    assert {record.metrics["drift"] for record in broken.progress().history} == {0}
     first, second = ((job.folder / "model/model.safetensors").read() for job in (broken, whole))
     assert first == second is not None
 

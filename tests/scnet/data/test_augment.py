@@ -33,7 +33,7 @@ def test_boxes_still_cover_their_objects(images, how):
     for _ in range(100):
         canvas = np.full((96, 96, 3), 77, np.uint8)
         sources = [source(rng, label) for label in range(images)]
-        rows = draw_sample(canvas, sources, rng.uniform(0.5, 1.2), how, rng)
+        rows, _ = draw_sample(canvas, sources, rng.uniform(0.5, 1.2), how, rng)
         for label in range(images):
             ys, xs = np.nonzero(((canvas > 127) == (COLOURS[label] > 127)).all(axis=2))
             boxes = rows[rows[:, 4] == label, :4]
@@ -61,7 +61,7 @@ def test_boxes_under_8_square_pixels_are_dropped():
     rows = np.array([[0, 0, 2, 3.9, 0, 0], [9, 9, 11, 13, 1, 0]], np.float32)
     canvas = np.zeros((64, 64, 3), np.uint8)
     sources = [LabelledImage(canvas.copy(), rows)]
-    kept = draw_sample(canvas, sources, 1, Augmentation(), np.random.default_rng(0))
+    kept, _ = draw_sample(canvas, sources, 1, Augmentation(), np.random.default_rng(0))
     assert kept.tolist() == rows[1:].tolist()
 
 
@@ -69,7 +69,9 @@ def test_boxes_under_8_square_pixels_are_dropped():
 def test_a_box_that_is_mostly_cut_off_is_ignored(min_visible, ignored):
     whole = LabelledImage(np.zeros((128, 128, 3), np.uint8), np.float32([[0, 0, 128, 128, 0, 0]]))
     how = replace(EVERYTHING, scale=0, min_visible=min_visible)
-    rows = draw_sample(np.zeros((64, 64, 3), np.uint8), [whole], 1, how, np.random.default_rng(0))
+    rows, _ = draw_sample(
+        np.zeros((64, 64, 3), np.uint8), [whole], 1, how, np.random.default_rng(0)
+    )
     assert rows.tolist() == [[0, 0, 64, 64, 0, ignored]]
 
 

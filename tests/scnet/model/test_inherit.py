@@ -48,7 +48,8 @@ def test_the_head_keeps_the_rows_of_classes_with_the_same_name():
     inherit(child, ["dog", "new", "cat"], parent, ["cat", "gone", "dog"])
     x = torch.rand(1, 3, 64, 64)
     torch.testing.assert_close(child(x)[0][:, [0, 3, 4, 6]], parent(x)[0][:, [0, 3, 6, 4]])
-    assert torch.equal(child.heads[0].predictor.weight[5], fresh)
+    any_object = parent.heads[0].predictor.weight[4:].mean(0)
+    torch.testing.assert_close(child.heads[0].predictor.weight[5], fresh + any_object)
 
 
 def test_a_shallower_and_narrower_block_takes_a_slice():

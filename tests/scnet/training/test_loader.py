@@ -5,12 +5,14 @@ from scnet.data.augment import Augmentation
 from scnet.data.cache import ImageCache
 from scnet.data.letterbox import letterbox
 from scnet.data.loader import BatchPlan, DetectionBatches, load_batches
+from scnet.data.mixture import match_classes
 
 HOW = Augmentation(flip=True, scale=0.5, crop=True, hue=0.1, admix=0.7, min_visible=0.3)
 
 
 def batches_of(dataset, batch=7, seed=0):
-    return DetectionBatches(dataset.split("train"), longest=64, batch=batch, seed=seed)
+    images, classes = ImageCache(dataset.split("train"), 64), dataset.classes
+    return DetectionBatches(images, match_classes(classes, classes), batch=batch, seed=seed)
 
 
 def joined(batches):
@@ -52,7 +54,7 @@ def test_the_cache_changes_no_pixel(shapes):
 
 
 def test_without_augmentation_training_sees_what_inference_does(shapes):
-    batches = DetectionBatches(shapes.split("train"), longest=64, batch=1, seed=0)
+    batches = batches_of(shapes, batch=1)
     (batch,) = batches[BatchPlan(0, (range(1),), 64, 1, Augmentation())]
     expected = letterbox(shapes.split("train").image(batches.members(0)[0]), 64)
     assert np.array_equal(batch.images[0, : len(expected), : expected.shape[1]], expected)

@@ -4,11 +4,14 @@ import pytest
 import torch
 from torchvision import ops
 
+from scnet.model.decode import cells, decode_boxes, flatten
+from scnet.training.aligned_targets import aligned_targets
 from scnet.training.candidates import BatchObjects
 from scnet.training.losses import detection_loss, focal_loss, quality_loss
 from scnet.training.overlap import giou, iou
 
 NONE = BatchObjects.from_rows(torch.zeros(0, 6))
+BOTH = torch.ones(2, dtype=torch.bool)
 
 
 def sigmoid(x):
@@ -62,7 +65,7 @@ def test_the_whole_paper_loss_of_one_small_object_written_out():
     for anchor, size in zip(anchors[0][0, :, 3, 2].tolist(), (20, 12), strict=True):
         error = abs(anchor - math.log(size / 8))
         expected += error**2 / 2 if error < 1 else error - 0.5
-    loss = detection_loss(maps, anchors, objects, NONE, kind="paper", centre="cell")
+    loss = detection_loss(maps, anchors, objects, NONE, BOTH, kind="paper", centre="cell")
     assert loss.item() == pytest.approx(expected, rel=1e-5)
 
 
@@ -70,7 +73,34 @@ def test_the_whole_paper_loss_of_one_small_object_written_out():
 def test_a_crowd_is_neither_object_nor_background(kind):
     maps = random_maps(6)
     crowd = BatchObjects.from_rows(torch.tensor([[0.0, 0, 32, 64, 1, 0]]))
-    detection_loss(maps, [], NONE, crowd, kind=kind, centre="cell").backward()
+    detection_loss(maps, [], NONE, crowd, BOTH, kind=kind, centre="cell").backward()
     grad = maps[0].grad[0]
     assert not grad[5, :, :4].any() and not grad[:4].any()
     assert grad[5, :, 4:].all() and grad[4].all()
+
+
+@pytest.mark.parametrize("kind", ["paper", "aligned"])
+def test_a_class_without_labels_is_not_background(kind):
+    maps = random_maps(6)
+    detection_loss(
+        maps, [], NONE, NONE, torch.tensor([True, False]), kind=kind, centre="free"
+    ).backward()
+    assert all(level.grad[0, 4].all() and not level.grad[0, 5].any() for level in maps)
+
+
+def test_the_aligned_loss_and_its_gradient_are_those_of_the_dense_formula():
+    torch.manual_seed(0)
+    maps = [(3 * level).detach().requires_grad_() for level in random_maps(6)]
+    rows = torch.tensor([[12.0, 24, 32, 36, 1, 0], [10, 20, 40, 40, 0, 0], [0, 0, 64, 60, 1, 0]])
+    objects, flat, grid = BatchObjects.from_rows(rows), flatten(maps), cells(maps)
+    targets = aligned_targets(objects, flat, grid, 64, "free")
+    wanted, expected = torch.zeros(len(grid), 2), 0
+    for box, label, *own in zip(objects.boxes, objects.labels, *targets, strict=True):
+        for cell, weight, score in zip(*own, strict=True):
+            wanted[cell, label] += score
+            found = decode_boxes(flat[0, cell, :4], grid[cell], "free")
+            expected += 1.5 * weight * (1 - ops.generalized_box_iou(found[None], box[None]).sum())
+    expected += quality_loss(flat[0, :, 4:], wanted).sum()
+    loss = detection_loss(maps, [], objects, NONE, BOTH, kind="aligned", centre="free")
+    torch.testing.assert_close(loss, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(y, maps) for y in (loss, expected)))

@@ -12,11 +12,11 @@ from scnet.model.card import ModelCard
 from scnet.model.spec import MODELS
 from scnet.training.cuda_graph_step import CudaGraphStepper
 from scnet.training.defaults import RunSize
+from scnet.training.detection import Detection
 from scnet.training.optimiser import Optimiser
 from scnet.training.process_group import ProcessGroup, split_evenly
 from scnet.training.recipe import Recipe
 from scnet.training.step import Stepper
-from scnet.training.tasks import Detection
 
 SPEC = replace(MODELS["sc-nano"], width=0.25, norm="cmbn")
 RECIPE = Recipe(optimiser="adam")
@@ -28,7 +28,7 @@ def one_step(path, frozen, kind=Stepper):
     torch.manual_seed(0)
     network = scnet.build(SPEC, len(dataset.classes)).to(memory_format=torch.channels_last)
     card = ModelCard(SPEC, dataset.classes, dataset.category_ids, 64)
-    task = Detection(dataset, card, RECIPE, RunSize(64, 7, 1))
+    task = Detection(dataset, network, card, RECIPE, RunSize(64, 7, 1), group)
     optimiser = Optimiser(network, RECIPE, torch.float32)
     stepper = kind(network, optimiser, task, RECIPE, group)
     for module in network.modules():

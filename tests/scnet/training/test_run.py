@@ -15,20 +15,20 @@ import torch
 from safetensors.torch import load_file
 
 import scnet
-from scnet.data.loader import Batch, BatchPlan
+from scnet.data.loader import BatchPlan
 from scnet.errors import UserError
 from scnet.model.card import ModelCard, read_card
 from scnet.model.spec import MODELS
 from scnet.model.weights import save_model
 from scnet.training.cuda_graph_step import CudaGraphStepper
 from scnet.training.defaults import RunSize
+from scnet.training.detection import Detection
 from scnet.training.optimiser import Optimiser
 from scnet.training.process_group import ProcessGroup
 from scnet.training.recipe import Recipe, configure
 from scnet.training.run import Run, train
 from scnet.training.schedule import augmentation, sample_shape
 from scnet.training.step import Stepper
-from scnet.training.tasks import Detection
 
 TINY = replace(MODELS["sc-nano"], width=0.25)
 SHORT = Recipe(size=64, epochs=2, batch=8, validations=2)
@@ -47,7 +47,7 @@ TRICKS = {
 OTHERS = {
     "model.skip": True, "model.halve": True, "model.downsample": "residual", "warmup": 0.5,
     "flip": True, "scale": 0.5, "crop": True, "hue": 0.1, "saturation": 0.5, "value": 0.5,
-    "rgb_shift": 0.1, "window": 0.7, "weight_decay": 0.5,
+    "rgb_shift": 0.1, "stretch": 0.5, "window": 0.7, "weight_decay": 0.5,
 }  # fmt: skip
 
 
@@ -57,7 +57,8 @@ def losses_with(dataset, settings, steps=(0, 1, "empty"), kind=Stepper):
     network = scnet.build(spec, len(dataset.classes))
     network.to(ProcessGroup().device, memory_format=torch.channels_last)
     card = ModelCard(spec, dataset.classes, dataset.category_ids, recipe.size)
-    task = Detection(dataset, card, recipe, RunSize(recipe.size, 4, len(steps)))
+    size = RunSize(recipe.size, 4, len(steps))
+    task = Detection(dataset, network, card, recipe, size, ProcessGroup())
     stepper = kind(network, Optimiser(network, recipe, torch.float32), task, recipe, ProcessGroup())
     losses = []
     for step, content in enumerate(steps):
@@ -66,7 +67,7 @@ def losses_with(dataset, settings, steps=(0, 1, "empty"), kind=Stepper):
         plan = BatchPlan(step, (range(2), range(2, 4)), *shape, augmentation(recipe, 0, at))
         batches = task.batches[plan]
         if content == "empty":
-            batches = [Batch(images, rows[:0], rows[:0]) for images, rows, _ in batches]
+            batches = [b._replace(objects=b.objects[:0], ignored=b.objects[:0]) for b in batches]
         losses.append(stepper(batches, step, at).item())
     assert all(weight.isfinite().all() for weight in network.state_dict().values())
     return losses

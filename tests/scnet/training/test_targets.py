@@ -1,5 +1,4 @@
 import math
-from itertools import product
 
 import numpy as np
 import pytest
@@ -8,7 +7,7 @@ from torchvision import ops
 
 from scnet.model.decode import cells
 from scnet.training.aligned_targets import aligned_targets
-from scnet.training.candidates import BatchObjects, ignored_cells
+from scnet.training.candidates import BatchObjects, touched_cells
 from scnet.training.paper_targets import paper_targets, radius
 
 
@@ -77,7 +76,7 @@ def test_aligned_targets_give_each_cell_one_object_and_each_object_its_best_iou(
         ious = ops.box_iou(ops.box_convert(boxes, "cxcywh", "xyxy"), box[None])[:, 0]
         alignment = predictions[image, own, 4 + label].sigmoid().sqrt() * ious**4
         expected = alignment / alignment.max() * (0.3 + 0.7 * ious.max())
-        torch.testing.assert_close(targets.scores[image, own, label], expected)
+        torch.testing.assert_close(targets.scores[k][targets.weights[k] > 0], expected)
     assert len(taken) == len(set(taken)) == (targets.scores > 0).sum()
 
 
@@ -87,11 +86,7 @@ def test_an_object_between_cell_centres_still_gets_a_cell():
     assert [1, 1, 8] in grid[targets.cells[targets.weights > 0]].tolist()
 
 
-def test_ignored_cells_are_those_that_touch_a_region_of_the_class():
+def test_touched_cells_are_those_that_overlap_a_region():
     regions, grid = random_objects(3, 5, 64), grid_for(64)
-    expected = torch.zeros(2, len(grid), 2, dtype=torch.bool)
-    for (box, label, image), cell in product(zip(*regions, strict=True), range(len(grid))):
-        x, y, stride = grid[cell]
-        square = torch.tensor([[x, y, x + 1, y + 1]]) * stride
-        expected[image, cell, label] |= ops.box_iou(square, box[None]).item() > 0
-    assert torch.equal(ignored_cells(regions, grid, expected.shape), expected)
+    squares = torch.cat([grid[:, :2], grid[:, :2] + 1], 1) * grid[:, 2:]
+    assert torch.equal(touched_cells(regions, grid), ops.box_iou(regions.boxes, squares) > 0)

@@ -1,0 +1,28 @@
+"""Brings an encoder's features to the three levels of the pyramid."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from scnet.model.conv import ConvBlock, Style
+from scnet.model.spec import ENCODER_CHANNELS
+
+
+class Adapter(nn.Module):
+    """Features of stride 16 to maps of strides 8, 16 and 32, whose channels are `widths`."""
+
+    def __init__(self, widths: Sequence[int], style: Style) -> None:
+        super().__init__()
+        fine, middle, coarse = widths
+        # A token knows where in its patch an edge lies, so each quarter gets its own channels.
+        self.fine = ConvBlock(ENCODER_CHANNELS, 4 * fine, style, activate=False)
+        self.middle = ConvBlock(ENCODER_CHANNELS, middle, style, activate=False)
+        self.coarse = ConvBlock(ENCODER_CHANNELS, coarse, style, activate=False)
+
+    def forward(self, encoded: Tensor) -> list[Tensor]:
+        return [
+            functional.pixel_shuffle(self.fine(encoded), 2),
+            self.middle(encoded),
+            self.coarse(functional.avg_pool2d(encoded, 2)),
+        ]

@@ -1,0 +1,59 @@
+"""Networks of the timm library, by their name on the Hugging Face hub or from a folder."""
+
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from scnet.errors import UserError
+from scnet.files import read_json
+
+
+def portable_name(source: str) -> str:
+    """timm's own name for `source`: a name with or without `timm/`, or a downloaded folder."""
+    config = Path(source) / "config.json"
+    name = read_json(config).get("architecture", "") if config.is_file() else source
+    if not timm.is_model(name := name.removeprefix("timm/")):
+        raise UserError(f"{source!r} is not a timm model or a folder with one.")
+    return name
+
+
+def architecture(source: str) -> str:
+    """The name without the tag of its weights."""
+    return portable_name(source).partition(".")[0]
+
+
+class TimmNetwork(nn.Module):
+    """A timm network as `body`, with the normalisation that its weights expect."""
+
+    body: Any
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, source: str, **options: Any) -> None:
+        """Builds with random weights and no download. `options` go to `timm.create_model`."""
+        super().__init__()
+        self.options = options
+        self.body = timm.create_model(architecture(source), **options)
+        self.register_buffer("mean", torch.zeros(3, 1, 1))
+        self.register_buffer("std", torch.ones(3, 1, 1))
+
+    def load_pretrained(self, source: str) -> None:
+        """Take the weights of a folder, or download them from the Hugging Face hub."""
+        name = f"local-dir:{source}" if Path(source).is_dir() else source.removeprefix("timm/")
+        try:
+            trained = timm.create_model(name, pretrained=True, **self.options)
+        except Exception as error:  # the hub's client and timm raise many kinds
+            raise UserError(
+                f"Cannot get the weights of {source!r}. They are downloaded once from the Hugging "
+                f"Face hub, or read from a folder that you name in their place. {error}"
+            ) from None
+        self.body.load_state_dict(trained.state_dict())
+        config: dict[str, tuple[float, ...]] = vars(trained)["pretrained_cfg"]
+        self.mean.copy_(torch.tensor(config["mean"]).view(3, 1, 1))
+        self.std.copy_(torch.tensor(config["std"]).view(3, 1, 1))
+
+    def normalise(self, images: Tensor) -> Tensor:
+        return (images - self.mean) / self.std

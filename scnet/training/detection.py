@@ -1,0 +1,125 @@
+"""The detection task, with a frozen encoder's features as an input or as a teacher."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from scnet.data.cache import ImageCache
+from scnet.data.letterbox import letterbox
+from scnet.data.loader import Batch, Batches, DetectionBatches, FeatureSource
+from scnet.data.mixture import MixedBatches, match_classes
+from scnet.data.shards import Dataset, Split
+from scnet.errors import UserError
+from scnet.evaluation.evaluate import detect_split, labelled_truth, summarise
+from scnet.inference.detector import Detector
+from scnet.model.card import ModelCard
+from scnet.model.network import Network, SCNet
+from scnet.model.spec import ENCODER_CHANNELS
+from scnet.training import distillation
+from scnet.training.candidates import BatchObjects
+from scnet.training.defaults import RunSize
+from scnet.training.device import compute_dtype, image_cache_bytes, to_input
+from scnet.training.feature_cache import FeatureCache
+from scnet.training.losses import detection_loss
+from scnet.training.process_group import ProcessGroup
+from scnet.training.recipe import Recipe
+
+if TYPE_CHECKING:
+    from scnet.model.encoder import Encoder
+
+_FIT_IMAGES, _FIT_SIZE = 32, 288  # what an encoder's principal components are found on
+
+
+class Detection:
+    goal = "ap"
+
+    def __init__(
+        self, dataset: Dataset, network: Network, card: ModelCard, recipe: Recipe,
+        run_size: RunSize, group: ProcessGroup, extra: Sequence[Dataset] = (),
+    ) -> None:  # fmt: skip
+        """With a teacher, this adds a `distiller` to `network`."""
+        assert isinstance(network, SCNet)
+        labelled_truth(dataset, "val")  # with nothing to score against, fail before training
+        self.dataset, self.card, self.recipe = dataset, card, recipe
+        self.validation_images = len(dataset.split("val"))
+        self.encoder = _encoder(network, recipe, dataset.split("train"), group)
+        if recipe.teacher:
+            network.distiller = distillation.Distiller(network).to(group.device)
+
+        self.cache, features = None, None
+        if self.encoder and group.device.type == "cpu":  # a GPU encodes each sample as it comes
+            self.cache = FeatureCache(self.encoder, compute_dtype(group.device, recipe.precision))
+            features = FeatureSource(self.cache, ENCODER_CHANNELS, views=True)
+            if recipe.teacher:
+                features = FeatureSource(self.cache, distillation.CHANNELS, views=False)
+
+        def batches_of(source: Dataset) -> Batches:
+            room = image_cache_bytes(group) // (1 + len(extra))
+            return DetectionBatches(
+                ImageCache(source.split("train"), card.size, room),
+                match_classes(source.classes, card.classes),
+                batch=run_size.batch,
+                seed=recipe.seed,
+                features=features,
+            )
+
+        self.batches = batches_of(dataset)
+        if extra:
+            self.batches = MixedBatches(self.batches, [*map(batches_of, extra)])
+
+    def forward(self, network: Network, images: Tensor, features: Tensor) -> object:
+        assert isinstance(network, SCNet)
+        if self.encoder and not self.cache:
+            features = self.encoder(images)
+        maps = network.features(images, features)
+        return *network.predict(maps), network.distiller and network.distiller(maps), features
+
+    def loss(self, output: object, batch: Batch) -> Tensor:
+        assert isinstance(output, tuple)
+        maps, anchors, predicted, features = output
+        truth = BatchObjects.from_rows(batch.objects), BatchObjects.from_rows(batch.ignored)
+        boxes = detection_loss(
+            maps, anchors, *truth, batch.labelled, kind=self.recipe.targets,
+            centre=self.card.spec.centre,
+        )  # fmt: skip
+        if not predicted:
+            return torch.stack([boxes, torch.zeros_like(boxes)])
+        distance = distillation.distillation_loss(predicted, features)
+        return torch.stack([boxes, self.recipe.distillation * distance])
+
+    def validate(self, network: Network, group: ProcessGroup) -> ModelCard:
+        assert isinstance(network, SCNet)
+        if network.encoder and self.cache:
+            network = deepcopy(network, {id(network.encoder): self.cache.as_encoder()})
+        detector = Detector.from_network(network, self.card)
+        rows = detect_split(detector, self.dataset, "val", group.share(self.validation_images))
+        result = summarise(self.dataset, "val", np.concatenate(group.gather(rows)))
+        return replace(self.card, metrics=result.metrics, threshold=result.threshold)
+
+
+def _encoder(network: SCNet, recipe: Recipe, split: Split, group: ProcessGroup) -> "Encoder | None":
+    """The network's own encoder or its teacher, fitted to `split` unless it came fitted."""
+    encoder = network.encoder
+    if recipe.teacher:
+        from scnet.model.encoder import Encoder  # importing timm takes seconds
+
+        if encoder:
+            raise UserError(
+                "This network has an encoder's features already, so it takes no teacher."
+            )
+        encoder = Encoder(recipe.teacher)
+        encoder.load_pretrained(recipe.teacher)
+        encoder.to(group.device)
+    if encoder and not encoder.fitted:
+        chosen = np.random.default_rng(0).permutation(len(split))[:_FIT_IMAGES].tolist()
+        images = (letterbox(split.image(index, _FIT_SIZE), _FIT_SIZE) for index in chosen)
+        encoder.fit(
+            to_input(torch.from_numpy(image)[None], group.device, torch.float32) for image in images
+        )
+        group.broadcast(encoder.buffers())
+    return encoder

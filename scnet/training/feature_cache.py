@@ -1,0 +1,106 @@
+"""An encoder's features on disk, so that a CPU computes them once for each image."""
+
+import os
+import shutil
+import threading
+from collections.abc import Hashable
+from contextlib import suppress
+from copy import deepcopy
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from scnet.data.images import Pixels
+from scnet.data.letterbox import letterbox
+from scnet.files import digest, user_cache
+from scnet.training.device import to_input
+
+if TYPE_CHECKING:
+    from scnet.model.encoder import Encoder
+
+CACHE_BYTES = 20 << 30  # or half of the free disk, if that is less
+
+
+class FeatureCache:
+    """`cache(image)` is (H / 16, W / 16, channels) in float16, for the image after padding.
+
+    A file is named by the encoder's weights and the image's pixels, so runs and datasets share
+    it. It is mapped and not read, so it takes no memory that the system cannot take back.
+    """
+
+    def __init__(self, encoder: "Encoder", dtype: torch.dtype, limit: int = CACHE_BYTES) -> None:
+        self.encoder, self.dtype = encoder, dtype
+        self.root = user_cache() / "features"
+        self.root.mkdir(parents=True, exist_ok=True)
+        self._paths: dict[Hashable, Path] = {}
+        self.room = _make_room(self.root, limit)
+
+    def __call__(self, image: Pixels, name: Hashable = None) -> NDArray[np.float16]:
+        """An image that has a `name` is hashed only the first time."""
+        if (path := self._paths.get(name)) is None:
+            pixels = letterbox(image, max(image.shape[:2]))
+            path = self._folder / f"{digest(pixels.shape, pixels.tobytes())}.npy"
+            if name is not None:
+                self._paths[name] = path
+        with suppress(OSError, ValueError, EOFError):  # absent, or cut short by a power failure
+            kept = np.load(path, mmap_mode="c")
+            os.utime(path)
+            return np.asarray(kept)
+        pixels = letterbox(image, max(image.shape[:2]))
+        with torch.inference_mode():
+            images = to_input(torch.from_numpy(pixels)[None], torch.device("cpu"), self.dtype)
+            features = self._runner(images)[0].permute(1, 2, 0).half().contiguous().numpy()
+        if features.nbytes <= self.room:
+            self.room -= features.nbytes
+            staging = path.with_name(f"{os.getpid()}-{threading.get_ident()}.npy")
+            with suppress(OSError):  # a full disk costs time, and not the run
+                np.save(staging, features)
+                staging.replace(path)
+        return features
+
+    def as_encoder(self) -> nn.Module:
+        """Stands in for the encoder in a network that is given unchanged images."""
+
+        def encode(images: Tensor) -> Tensor:
+            pixels = (images * 255).round().byte().permute(0, 2, 3, 1).contiguous().numpy()
+            return torch.from_numpy(np.stack([*map(self, pixels)])).float().permute(0, 3, 1, 2)
+
+        module = nn.Module()
+        module.forward = encode
+        return module
+
+    # Both wait for the first use, since a checkpoint may replace the encoder's projection.
+    @cached_property
+    def _runner(self) -> "Encoder":
+        runner = deepcopy(self.encoder).to(self.dtype)
+        if self.dtype == torch.bfloat16:
+            runner.unfuse_attention()
+        return runner
+
+    @cached_property
+    def _folder(self) -> Path:
+        weights = (value.numpy().tobytes() for value in self.encoder.state_dict().values())
+        folder = self.root / digest(self.dtype, *weights)
+        folder.mkdir(exist_ok=True)
+        return folder
+
+
+def _make_room(root: Path, limit: int) -> int:
+    """Delete the files that were used longest ago, and return the bytes that a run may add."""
+    files = []
+    for path in root.glob("*/*.npy"):
+        with suppress(FileNotFoundError):  # another run may be doing the same
+            files.append(((status := path.stat()).st_mtime, status.st_size, path))
+    used = sum(size for _, size, _ in files)
+    limit = min(limit, (shutil.disk_usage(root).free + used) // 2)
+    for _, size, path in sorted(files):
+        if used <= 0.75 * limit:
+            break
+        path.unlink(missing_ok=True)
+        used -= size
+    return limit - used

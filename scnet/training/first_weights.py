@@ -1,0 +1,53 @@
+"""The network that a run starts with: random, inherited, or with timm's pretrained parts."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from scnet.errors import UserError
+from scnet.model.card import ModelCard
+from scnet.model.inherit import inherit, layer_count
+from scnet.model.network import Network
+from scnet.model.spec import ModelSpec
+from scnet.model.weights import load_any, new_network
+from scnet.training.recipe import Recipe
+
+
+def portable(spec: ModelSpec) -> ModelSpec:
+    """With timm's networks named as timm names them, so that the model needs no folder."""
+    if not (spec.backbone or spec.encoder):
+        return spec
+    from scnet.model.timm_models import architecture, portable_name
+
+    return replace(
+        spec,
+        backbone=spec.backbone and architecture(spec.backbone),
+        encoder=spec.encoder and portable_name(spec.encoder),
+    )
+
+
+def first_weights(
+    card: ModelCard, spec: ModelSpec, recipe: Recipe, start: Path | None
+) -> tuple[Network, str]:
+    """The network of `card`, and words for where its weights are from.
+
+    `spec` is the card's before `portable`: it says where timm's weights are.
+    """
+    parent, parent_card = load_any(start) if start else (None, None)
+    torch.manual_seed(recipe.seed)
+    network, origin = new_network(card), "scratch"
+    if start and parent and parent_card:
+        if not (taken := inherit(network, card.classes, parent, parent_card.classes)):
+            raise UserError(f"{start} has no layer in common with the model to train.")
+        origin = f"{start.name}, which gave {taken} of {layer_count(network)} layers"
+    for name in ("backbone", "encoder"):
+        part: Any = getattr(network, name, None)
+        inherited = parent and getattr(parent.spec, name) == getattr(card.spec, name)
+        if part and getattr(spec, name) and not inherited:
+            part.load_pretrained(getattr(spec, name))
+            origin += f", with the {name} {getattr(spec, name)}"
+    if spec.backbone and recipe.timm_frozen:
+        network.backbone.freeze()  # type: ignore[operator]
+    return network, origin

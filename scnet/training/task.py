@@ -1,0 +1,25 @@
+"""What the loop trains. A task supplies batches, a loss and validation."""
+
+from typing import Protocol
+
+from torch import Tensor
+
+from scnet.data.loader import Batch, Batches
+from scnet.model.card import ModelCard
+from scnet.model.network import Network
+from scnet.training.process_group import ProcessGroup
+
+
+class Task(Protocol):
+    goal: str  # the metric that picks the best weights
+    batches: Batches
+    validation_images: int
+
+    def forward(self, network: Network, images: Tensor, features: Tensor) -> object:
+        """The network's part of the loss, in mixed precision. `features` are the batch's."""
+
+    def loss(self, output: object, batch: Batch) -> Tensor:
+        """(2,) in fp32: a sum over the batch's objects, and a sum over its images."""
+
+    def validate(self, network: Network, group: ProcessGroup) -> ModelCard:
+        """The card of these weights, with their metrics. Each image counts once."""
