@@ -120,7 +120,8 @@ def _convert(kind: Any, value: Any, key: str) -> Any:
 
 def _instance(cls: Any, values: Mapping[str, Any], key: str) -> Any:
     hints = get_type_hints(cls)
-    fields = {field.name: field for field in dataclasses.fields(cls)}
+    # A keyword cannot name a field, so the field `from_` has the key `from`.
+    fields = {field.name.rstrip("_"): field for field in dataclasses.fields(cls)}
     for name in values:
         if name not in fields:
             raise UserError(f"unknown setting {_join(key, name)!r}. {suggest(str(name), fields)}")
@@ -128,7 +129,8 @@ def _instance(cls: Any, values: Mapping[str, Any], key: str) -> Any:
         if name not in values and field.default is field.default_factory is dataclasses.MISSING:
             raise UserError(f"{_join(key, name)} is missing.")
     try:
-        return cls(**{n: _convert(hints[n], v, _join(key, n)) for n, v in values.items()})
+        named = ((fields[n].name, v, _join(key, n)) for n, v in values.items())
+        return cls(**{name: _convert(hints[name], v, at) for name, v, at in named})
     except _WrongTypeError as error:
         raise UserError(str(error)) from None
 

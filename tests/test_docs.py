@@ -24,7 +24,7 @@ def test_the_manual_has_every_setting_and_command():
     wanted = [
         *(f"`{field.name}`" for field in fields(Recipe)),
         *(f"`model.{field.name}`" for field in fields(ModelSpec)),
-        *(f"`{key}`" for key in dotted(asdict(Params()))),
+        *(f"`{key.rstrip('_')}`" for key in dotted(asdict(Params()))),
         *(f"scnet {command} " for command in commands),
         *(
             option

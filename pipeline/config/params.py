@@ -39,7 +39,7 @@ class Pretrain:
 @dataclass(frozen=True)
 class Train:
     recipe: str = "fast"
-    start: Literal["pretrained", "scratch"] = "scratch"  # `from` in the file
+    from_: Literal["pretrained", "scratch"] = "scratch"
     overrides: dict[str, Any] = field(default_factory=dict)
 
 
@@ -135,9 +135,7 @@ def read_params(path: Path) -> Params:
     values = read_yaml(path)
     for name, section in _OPEN_SECTIONS.items():
         if isinstance(values.get(name), Mapping):
-            if "from" in values[name] and section is Train:  # a keyword cannot name a field
-                values[name]["start"] = values[name].pop("from")
-            own = {item.name for item in fields(section)} - {"overrides"}
+            own = {item.name.rstrip("_") for item in fields(section)} - {"overrides"}
             rest = {key: value for key, value in values[name].items() if key not in own}
             values[name] = {key: values[name][key] for key in own & set(values[name])}
             values[name]["overrides"] = dotted(rest)

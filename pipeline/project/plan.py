@@ -40,7 +40,7 @@ def make_plan(project: Project) -> Plan:
     train = base.then(*_section("train", params.train.overrides))
     start: Path | None = project.backbone
     if (project.backbone / "off.json").exists():
-        weights = pretrained_start(train) if params.train.start == "pretrained" else None
+        weights = pretrained_start(train) if params.train.from_ == "pretrained" else None
         start, train = weights, starting_from(train, weights) if weights else train
     # Later stages keep what training decided from the data. Until it has run, any values will do
     # to check their settings.

@@ -68,3 +68,13 @@ def test_a_users_folder_is_refused_before_the_data_is_read(tmp_path):
 def test_a_bad_option_is_refused_before_the_data_is_read(tmp_path, options, message):
     with pytest.raises(UserError, match=message):
         train(tmp_path / "no data", tmp_path / "out", **options)
+
+
+def test_fine_tuning_keeps_what_was_set_for_the_parent(source, tmp_path, capsys):
+    train(
+        source, tmp_path / "first", **TINY | {"changes": [*TINY["changes"], "flip=false", "hue=0"]}
+    )
+    train(source, tmp_path / "second", start=str(tmp_path / "first"), epochs=1, changes=["hue=0.1"])
+    assert "from first, which gave 32 of 32 layers" in capsys.readouterr().err
+    card = read_card(tmp_path / "second")
+    assert (card.size, card.mirrored, card.settings["hue"]) == (64, False, 0.1)
