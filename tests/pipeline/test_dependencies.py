@@ -86,6 +86,12 @@ def test_a_new_default_of_a_setting_reaches_all_training(changed_by):
     assert changed_by(("scnet/training/recipe.py", "seed: int = 0", "seed: int = 1")) >= KEYS
 
 
+def test_the_detection_loss_leaves_pretraining_alone(changed_by):
+    changed = changed_by(code("scnet/training/losses.py"))
+    assert changed >= {"train", "search", "finalists", "detector key", "study key"}
+    assert not changed & {"pretrain", "backbone key"}
+
+
 def test_an_exported_runtime_reaches_only_what_times_or_releases_it(changed_by):
     changed = changed_by(code("scnet/inference/openvino_runtime.py"))
     assert changed >= {"search", "release", "study key"}
@@ -118,5 +124,5 @@ def test_a_real_run_loads_no_module_that_its_stage_leaves_out(task, stage, tmp_p
     prepare(tmp_path / "raw", tmp_path / "data")
     command = [sys.executable, "-c", TRAIN]
     loaded = subprocess.check_output(command, cwd=tmp_path, text=True).split()
-    assert "scnet.training.loop" in loaded
+    assert f"scnet.training.{task}" in loaded
     assert set(loaded) <= set(stage_dependencies(stage))
