@@ -29,7 +29,7 @@ _UNUSED_BY_STAGE = {
     "finalists": (_OTHER_TASK["detection"], *_EXPORTED),
 }
 _TRAINING = "scnet.training.run"
-_PLUMBING = ("scnet.errors", "scnet.files", "scnet.progress")  # they cannot change a model
+_PLUMBING = ("scnet.errors", "scnet.files", "scnet.progress", "scnet.disk")  # no effect on models
 _SETTINGS = ("ModelSpec", "Recipe")
 
 
@@ -50,7 +50,8 @@ def stage_dependencies(stage: str) -> dict[str, str]:
 
 def training_code(task: str) -> str:
     """The digest of the code that trains a model for "detection" or "classification"."""
-    return code_digest(_TRAINING, unused=(_OTHER_TASK[task], *_EXPORTED))
+    nms = ["scnet.inference.nms"] if task == "classification" else []  # imported, but never run
+    return code_digest(_TRAINING, unused=(_OTHER_TASK[task], *_EXPORTED, *nms))
 
 
 def study_code() -> str:

@@ -6,11 +6,7 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
-from pipeline.cluster.resources import (
-    Node,
-    live_nodes,
-    on_node,
-)
+from pipeline.cluster.resources import Node, live_nodes, on_node
 from pipeline.cluster.storage import StoragePath
 from pipeline.dependencies import study_code
 from scnet.errors import UserError

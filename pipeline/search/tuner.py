@@ -23,6 +23,7 @@ from pipeline.search.trials import Trial
 from pipeline.training.job import TrainingJob, failure_recorded, run_job
 from pipeline.training.polling import polling
 from pipeline.training.ray_train import fit
+from scnet.progress import say
 
 # Takes how many trials can run at once and returns the next ones. An empty list ends the study.
 NextRound = Callable[[int], list[tuple[Trial, TrainingJob]]]
@@ -119,6 +120,8 @@ class _Rounds(Searcher):
             self._requeued.add(trial.name)
             self._queue.append((trial, job))
             return
+        if job.run.start and (notes := job.progress().notes):
+            say(f"{trial.name}: {notes}")
         lost = {"status": "failed", "error": "it lost its worker or the storage too often"}
         self._study.finish(trial, job.outcome() or lost)
 

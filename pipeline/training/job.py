@@ -25,6 +25,7 @@ from scnet.errors import UserError
 from scnet.files import digest, staged_folder
 from scnet.model.card import CARD, WEIGHTS
 from scnet.progress import say
+from scnet.training.recipe import Recipe
 from scnet.training.run import Event, Run, train
 from scnet.training.state import CHECKPOINT, LogEntry, TrainerState
 
@@ -41,6 +42,7 @@ class JobProgress:
     first: int | None = None  # the step that they started or resumed from
     fraction: float = 0.0
     history: Sequence[LogEntry] = ()
+    notes: str = ""  # how the run started, for the driver to print
     unsaved: bool = False  # the latest checkpoint could not be written
 
     @classmethod
@@ -110,6 +112,8 @@ class TrainingJob:
 def job_key(run: Run, storage: Storage, *context: str) -> str:
     """Equal for runs with the same data, settings, starting weights and training code."""
     code = training_code(Dataset(run.dataset).kind)
+    if code not in storage.same_code:  # the first release had the NMS settings in its keys
+        run = replace(run, recipe=replace(run.recipe, nms=Recipe.nms, nms_iou=Recipe.nms_iou))
     return digest(run.fingerprint, storage.code(code), *context)
 
 
@@ -147,6 +151,7 @@ def run_job(job: TrainingJob) -> None:
 
 def _train(job: TrainingJob, uploader: "_Uploader") -> dict[str, Any]:
     folders: dict[str, Any] = {key: copy.cached() for key, copy in job.copies.items()}
+    run = replace(job.run, **folders)
 
     def observe(event: Event) -> None:
         uploader.on_checkpoint(event)
@@ -159,7 +164,7 @@ def _train(job: TrainingJob, uploader: "_Uploader") -> dict[str, Any]:
         if not job.folder.path and (checkpoint := (job.folder / CHECKPOINT).read()):
             (state / CHECKPOINT).write_bytes(checkpoint)
         try:
-            metrics = train(replace(job.run, **folders), out, state, observe, uploader.on_step)
+            metrics = train(run, out, state, observe, uploader.on_step, uploader.on_note)
         except _EarlyStopError:
             halfway = _halfway_ap(uploader.progress.history)
             return {"status": "stopped", "ap": halfway, "halfway_ap": halfway}
@@ -187,7 +192,10 @@ class _Uploader:
 
     def __init__(self, job: TrainingJob, workers: int, is_main: bool) -> None:
         self.folder, self.is_main = job.folder, is_main
-        self.progress = replace(job.progress(), start=uuid.uuid4().hex, workers=workers, first=None)
+        before = job.progress()
+        self.progress = JobProgress(
+            uuid.uuid4().hex, workers, None, before.fraction, before.history
+        )
         self._saved: tuple[int, Path] | None = None  # a step, and its checkpoint on this node
         self._sent: tuple[JobProgress | None, object] = None, None
         self._threads = ExitStack()
@@ -199,6 +207,9 @@ class _Uploader:
         self.progress = replace(
             self.progress, first=first, fraction=fraction, history=state.history
         )
+
+    def on_note(self, line: str) -> None:
+        self.progress = replace(self.progress, notes=f"{self.progress.notes} {line}".lstrip())
 
     def on_checkpoint(self, event: Event) -> None:
         if event.checkpoint and not self.folder.path:

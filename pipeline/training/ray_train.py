@@ -101,6 +101,8 @@ class _Monitor:
                 self._observe(job, now)
 
     def _show(self, now: JobProgress, last: JobProgress) -> None:
+        if now.notes != last.notes and now.notes:
+            say(now.notes)
         if now.first and (now.start, now.first) != (last.start, last.first):
             say(f"Resuming from step {now.first}, workers: {now.workers}")
         if now.unsaved and not last.unsaved:

@@ -67,12 +67,14 @@ def train(
     state: Path,
     observe: Observer = lambda event: None,
     tick: Callable[[TrainerState], None] = lambda state: None,
+    notify: Callable[[str], None] = say,
 ) -> dict[str, float]:
     """Train a detector, or pretrain the backbone if the dataset is class folders.
 
     The best validated weights go to the model folder `out`, and their metrics are returned.
     Checkpoints go to the folder `state`, and a run goes on from the one that it finds there.
     `observe` hears of each checkpoint, and `tick` of the state at the start and after each step.
+    `notify` gets the lines that describe the run's start, such as how many layers it inherited.
     With a torch.distributed group, call this on every worker.
     """
     started, group = time.monotonic(), ProcessGroup()
@@ -92,12 +94,12 @@ def train(
     live = Checkpoint(network, Optimiser(network, recipe, dtype))
     resumed = live.restore(state)
     if group.is_main:
-        say(
+        notify(
             f"Training on {group.device.type} at {size.size} px and batch {size.batch}, "
             f"from {origin}."
         )
         if run.recipe.flip is None and not recipe.flip:
-            say("Mirror images look like other classes in this data, so flip is off.")
+            notify("Mirror images look like other classes in this data, so flip is off.")
         if resumed:
             say(f"Resuming from step {live.state.step}")
     fit(live, task, recipe, size, group, folder=state, started=started, observe=observe, tick=tick)

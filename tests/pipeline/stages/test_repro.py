@@ -144,6 +144,11 @@ def test_the_libraries_chatter_stays_off_the_terminal(finished):
     assert "INFO" in (root / ".scnet/scnet.log").read_text()
 
 
+def test_every_start_from_weights_says_how_many_layers_it_took(finished):
+    starts = re.findall(r"from ([\w-]+), which gave \d+ of \d+ layers", finished[1])
+    assert starts[:3] == ["backbone", "trained", "trained"] and starts[3].startswith("trial-")
+
+
 def test_a_second_repro_runs_nothing(root, shell):
     assert "Running stage" not in shell.run("dvc repro")
 
