@@ -130,7 +130,7 @@ def install(checkout, tmp_path_factory):
         folder = tmp_path_factory.mktemp("an environment")
         subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
         (packages,) = folder.glob("lib/*/site-packages")
-        (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+        (packages / "borrowed.pth").write_text(str(Path(pytest.__file__).parents[1]))
         pip = "bin/python -m pip --quiet {} --no-deps --no-index --no-build-isolation"
         if kind == "wheel":
             Shell(folder).run(f"{pip.format('wheel')} {checkout}")

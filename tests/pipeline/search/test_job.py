@@ -24,7 +24,7 @@ SPACE = read_space(load_preset("search", "default"), "", RunConfig("sc-nano").th
 
 @pytest.fixture(scope="module")
 def trial(tmp_path_factory):
-    """Runs a trial with these settings, and returns its events and its outcome."""
+    """Runs a trial with these settings, and returns its weights and its outcome."""
     home = tmp_path_factory.mktemp("job")
     write_demo(home / "raw", kind="detection", train=4, val=2, size=128)
     dataset = prepare(home / "raw", home / "prepared").path
@@ -40,9 +40,9 @@ def trial(tmp_path_factory):
 
 
 def test_a_trial_below_its_floor_stops_halfway(trial):
-    events, outcome = trial({}, floor=0.99)
-    assert [event.progress for event in events] == [0.5]
-    assert outcome["status"] == "stopped"
+    weights, outcome = trial({}, floor=0.99)
+    assert (weights, outcome["status"]) == (None, "stopped")
+    assert outcome["ap"] == outcome["halfway_ap"] is not None
 
 
 def test_a_trial_that_overflows_is_recorded_as_failed(trial):
