@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from pipeline.cluster.connection import connected, is_private
-from scnet.data.packing import Job, Packed, map_in_threads
+from scnet.data.packing import PackedShard, ShardTask, map_in_threads
 from scnet.data.prepare import prepare
 from scnet.data.shards import Dataset
 from scnet.progress import say
@@ -24,7 +24,9 @@ def prepare_dataset(
 ) -> Dataset:
     """Prepare `source` into `out`. The result is the same with Ray and without."""
 
-    def mapper(function: Callable[[Job], Packed], jobs: Sequence[Job]) -> Iterator[Packed]:
+    def mapper(
+        function: Callable[[ShardTask], PackedShard], jobs: Sequence[ShardTask]
+    ) -> Iterator[PackedShard]:
         on_ray = _ray_is_faster(jobs) if use_ray is None else use_ray
         return (map_on_ray if on_ray and _nodes_reach(source, out) else map_in_threads)(
             function, jobs
@@ -46,14 +48,16 @@ def _nodes_reach(source: Path, out: Path) -> bool:
     return shared
 
 
-def _ray_is_faster(jobs: Sequence[Job]) -> bool:
+def _ray_is_faster(jobs: Sequence[ShardTask]) -> bool:
     if not find_spec("ray") or (is_private() and (os.cpu_count() or 1) <= FEW_CORES):
         return False
     sizes = [blob.size for job in jobs for blob in job.blobs]
     return len(sizes) >= LARGE_IMAGES or sum(sizes) >= LARGE_BYTES
 
 
-def map_on_ray(function: Callable[[Job], Packed], jobs: Sequence[Job]) -> Iterator[Packed]:
+def map_on_ray(
+    function: Callable[[ShardTask], PackedShard], jobs: Sequence[ShardTask]
+) -> Iterator[PackedShard]:
     """Pack each shard in a Ray Data task."""
     import ray.data
 

@@ -12,16 +12,17 @@ Rows = NDArray[np.float64]  # (K, 8), with the columns of scnet.data.listing
 _DECIMALS = 3
 _ROUNDING = 0.02  # pixels: less than this past the edge is arithmetic, and not worth a report
 _SAME_SHAPE = 0.02
+_DROPPING = (Repair.NO_AREA, Repair.MERGED)
 
 
 def clean_boxes(
-    listing: Listing, facts: NDArray[np.void], usable: NDArray[np.bool_]
+    listing: Listing, info: NDArray[np.void], usable: NDArray[np.bool_]
 ) -> tuple[Rows, dict[int, str]]:
     """Clean rows of the `usable` images, sorted by image, and the images that theirs do not fit."""
     rows = listing.box_rows()
     rows = rows[usable[rows[:, IMAGE].astype(np.int64)]]
     rows = rows[np.argsort(rows[:, IMAGE], kind="stable")]
-    sizes = np.tile(facts["size"][rows[:, IMAGE].astype(np.int64)], 2)  # (K, 4): w, h, w, h
+    sizes = np.tile(info["size"][rows[:, IMAGE].astype(np.int64)], 2)  # (K, 4): w, h, w, h
     if listing.relative:
         rows[:, CORNERS] *= sizes
 
@@ -30,11 +31,13 @@ def clean_boxes(
         for row in rows[chosen]:
             box = ", ".join(f"{value:g}" for value in row[CORNERS].round(2))
             detail = f"{names[int(row[LABEL])]!r} at [{box}]: {kind.value}"
-            listing.repairs.add(kind, listing.samples[int(row[IMAGE])].name, detail)
+            sample, dropped = listing.samples[int(row[IMAGE])], int(kind in _DROPPING)
+            sample.objects -= dropped
+            listing.repairs.add(kind, sample.name, detail, dropped)
 
     note(Repair.ORDERED, rows, (rows[:, X1] > rows[:, X2]) | (rows[:, Y1] > rows[:, Y2]))
     rows[:, CORNERS] = np.sort(rows[:, CORNERS].reshape(-1, 2, 2), axis=1).reshape(-1, 4)
-    misfits = _fit_to_images(listing, rows, facts, usable)
+    misfits = _fit_to_images(listing, rows, info, usable)
     fits = ~np.isin(rows[:, IMAGE], list(misfits))
 
     clipped = rows[:, CORNERS].clip(0, sizes).round(_DECIMALS)
@@ -63,17 +66,17 @@ def _repeats(rows: Rows) -> NDArray[np.bool_]:
 
 
 def _fit_to_images(
-    listing: Listing, rows: Rows, facts: NDArray[np.void], usable: NDArray[np.bool_]
+    listing: Listing, rows: Rows, info: NDArray[np.void], usable: NDArray[np.bool_]
 ) -> dict[int, str]:
     """Deal, in place, with images whose size is not the one that their labels declare."""
     misfits = {}
-    starts = np.searchsorted(rows[:, IMAGE], np.arange(len(facts) + 1))
+    starts = np.searchsorted(rows[:, IMAGE], np.arange(len(info) + 1))
     for index, (sample, size) in enumerate(
-        zip(listing.samples, facts["size"].tolist(), strict=True)
+        zip(listing.samples, info["size"].tolist(), strict=True)
     ):
         if usable[index] and sample.declared and sample.declared != tuple(size):
             own = rows[starts[index] : starts[index + 1]]
-            kind = _fit(own, np.array(sample.declared), np.array(size), facts["orientation"][index])
+            kind = _fit(own, np.array(sample.declared), np.array(size), info["orientation"][index])
             detail = "labelled as {:g}x{:g}, but it is {}x{}".format(*sample.declared, *size)
             if kind is Repair.MISFIT:
                 misfits[index] = detail

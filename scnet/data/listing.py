@@ -32,7 +32,7 @@ class Sample:
     source_id: int | str | None = None
     declared: tuple[float, float] | None = None  # the width and height that its labels state
     label: int = -1  # the class of a classification image
-    box_count: int = 0
+    objects: int = 0  # the boxes that it has now
 
 
 @dataclass
@@ -82,12 +82,17 @@ class Listing:
         self.samples.append(sample)
         return len(self.samples) - 1
 
+    def skip_image(self, image: int, kind: Repair, detail: str) -> None:
+        """Report that an image is left out, with its objects."""
+        sample = self.samples[image]
+        self.repairs.add(kind, sample.name, detail, sample.objects)
+
     def add_box(
         self, image: int, corners: Corners, label: int, crowd: bool = False, area: float = 0
     ) -> None:
         sample = self.samples[image]
-        sample.box_count += 1
-        if sample.box_count > limits.BOXES_PER_IMAGE:
+        sample.objects += 1
+        if sample.objects > limits.BOXES_PER_IMAGE:
             raise too_many_boxes(sample.name)
         self.rows.extend((image, *corners, label, crowd, area))
 

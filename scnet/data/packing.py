@@ -12,23 +12,33 @@ from numpy.typing import NDArray
 
 from scnet.data import limits
 from scnet.data.archives import Blob
-from scnet.data.images import ImageTooLargeError, decode_with_size
+from scnet.data.identity import identity, read_small
+from scnet.data.images import ImageTooLargeError, StoredImage
+from scnet.data.near_copies import THUMBNAIL_SHAPE, thumbnail
+from scnet.data.pixel_range import choose_range, extremes, to_8_bit
 from scnet.data.shards import shard_path
 from scnet.errors import UserError
 from scnet.progress import progress
 
 _MOST_SHARDS = 128  # a loader keeps each one open
 _FEWEST_IMAGES = 16
-_CHECK_SIDE = 48  # decoding small still reads every byte of a JPEG, and skips most of the work
 
-# What packing learns of an image. `pixels` is a hash that survives a change of name or metadata.
-FACTS = np.dtype(
-    [("place", "i8", 3), ("size", "i8", 2), ("orientation", "i8"), ("pixels", "u8", 2)]
+# What packing learns of an image. `extremes` is NaN for an image of 8 bits a channel.
+IMAGE_INFO = np.dtype(
+    [
+        ("place", "i8", 3),
+        ("size", "i8", 2),
+        ("orientation", "i1"),
+        ("unused_bands", "i4"),
+        ("identity", "u8"),
+        ("extremes", "f4", 2),
+        ("thumbnail", "u1", THUMBNAIL_SHAPE),
+    ]
 )
 
 
 @dataclass(frozen=True)
-class Job:
+class ShardTask:
     """The images of one shard."""
 
     number: int
@@ -38,30 +48,32 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Packed:
-    """A finished job. Failures travel as values, so every mapper reports them alike."""
+class PackedShard:
+    """A finished task. A failure is returned, not raised, so every mapper reports it alike."""
 
     number: int
-    facts: NDArray[np.void]
+    info: NDArray[np.void]
     unreadable: dict[str, str]  # name -> reason
     digest: str
     failure: UserError | OSError | None = None
 
 
-# Runs the function on every job, anywhere, and yields the results in any order.
-Mapper = Callable[[Callable[[Job], Packed], Sequence[Job]], Iterable[Packed]]
+# Runs the function on every task, anywhere, and yields the results in any order.
+Mapper = Callable[[Callable[[ShardTask], PackedShard], Sequence[ShardTask]], Iterable[PackedShard]]
 
 
-def map_in_threads(function: Callable[[Job], Packed], jobs: Sequence[Job]) -> Iterator[Packed]:
+def map_in_threads(
+    function: Callable[[ShardTask], PackedShard], tasks: Sequence[ShardTask]
+) -> Iterator[PackedShard]:
     """Decoding, hashing and file access all release the GIL, so threads fill the cores."""
     with ThreadPoolExecutor(min(cv2.getNumberOfCPUs(), 16)) as pool:
-        yield from pool.map(function, jobs)
+        yield from pool.map(function, tasks)
 
 
 def pack_images(
     names: list[str], blobs: list[Blob], root: Path, mapper: Mapper
 ) -> tuple[NDArray[np.void], dict[str, str], list[str]]:
-    """Write the shards. Returns each image's FACTS, the unreadable ones, and the shards' hashes.
+    """Write the shards. Returns IMAGE_INFO, the unreadable images, and the shards' hashes.
 
     How images are shared among shards depends on their count alone, so the result is the same
     from one process or many.
@@ -70,50 +82,56 @@ def pack_images(
         if blob.size > limits.IMAGE_BYTES:
             raise UserError(f"{name} is larger than the limit of {limits.IMAGE_BYTES >> 20:,} MiB.")
     step = max(_FEWEST_IMAGES, -(-len(names) // _MOST_SHARDS))
-    jobs = [
-        Job(number, shard_path(root, number), names[at : at + step], blobs[at : at + step])
+    tasks = [
+        ShardTask(number, shard_path(root, number), names[at : at + step], blobs[at : at + step])
         for number, at in enumerate(range(0, len(names), step))
     ]
-    jobs[0].path.parent.mkdir()
+    tasks[0].path.parent.mkdir()
     done = []
     with progress("Packing images", len(names)) as bar:
-        results = mapper(pack, jobs)
+        results = mapper(pack, tasks)
         try:
             for packed in results:
                 if packed.failure:
                     raise packed.failure
                 done.append(packed)
-                bar.advance(len(packed.facts))
+                bar.advance(len(packed.info))
         finally:
             if isinstance(results, Generator):
                 results.close()  # stop the workers before their folder is removed
     done.sort(key=lambda packed: packed.number)
     unreadable = {name: why for packed in done for name, why in packed.unreadable.items()}
-    return np.concatenate([p.facts for p in done]), unreadable, [p.digest for p in done]
+    return np.concatenate([p.info for p in done]), unreadable, [p.digest for p in done]
 
 
-def pack(job: Job) -> Packed:
-    facts = np.zeros(len(job.names), FACTS)
+def pack(task: ShardTask) -> PackedShard:
+    info = np.zeros(len(task.names), IMAGE_INFO)
     unreadable: dict[str, str] = {}
     content = hashlib.sha256()
     try:
-        with job.path.open("wb", buffering=1 << 20) as shard:
+        with task.path.open("wb", buffering=1 << 20) as shard:
             offset = 0
-            for index, (name, blob) in enumerate(zip(job.names, job.blobs, strict=True)):
+            for index, (name, blob) in enumerate(zip(task.names, task.blobs, strict=True)):
                 try:
                     data = blob.read()
-                    pixels, size, orientation = decode_with_size(data, _CHECK_SIDE)
+                    image = read_small(data)
                 except ImageTooLargeError as error:
-                    return Packed(job.number, facts, {}, "", UserError(f"{name}: {error}."))
+                    return PackedShard(task.number, info, {}, "", UserError(f"{name}: {error}."))
                 except (UserError, PermissionError) as error:
                     unreadable[name] = getattr(error, "strerror", None) or str(error)
                     continue
-                look = hashlib.sha256(repr(size).encode())
-                look.update(np.ascontiguousarray(pixels).data)
-                place = job.number, offset, len(data)
-                facts[index] = place, size, orientation, np.frombuffer(look.digest(), "u8", 2)
+                info[index] = (task.number, offset, len(data)), *_inspect(image)
                 content.update(data)
                 offset += shard.write(data)
     except OSError as error:
-        return Packed(job.number, facts, {}, "", error)
-    return Packed(job.number, facts, unreadable, content.hexdigest())
+        return PackedShard(task.number, info, {}, "", error)
+    return PackedShard(task.number, info, unreadable, content.hexdigest())
+
+
+def _inspect(image: StoredImage) -> tuple[object, ...]:
+    """The fields of IMAGE_INFO after `place`."""
+    is_8_bit = image.values.dtype == np.uint8
+    ends = (np.nan, np.nan) if is_8_bit else extremes(image.values)
+    pixels = to_8_bit(image.values, None if is_8_bit else choose_range(np.array([ends])))
+    described = image.size, image.orientation, image.unused_bands
+    return *described, identity(image), ends, thumbnail(pixels)

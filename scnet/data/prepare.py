@@ -3,9 +3,10 @@
 import errno
 import fcntl
 import hashlib
+import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from scnet.data.boxes import clean_boxes
 from scnet.data.listing import CROWD, DETECTION, IMAGE, Listing
 from scnet.data.names import SPLITS, TRAIN, VAL
 from scnet.data.packing import Mapper, map_in_threads, pack_images
+from scnet.data.pixel_range import PixelRange, choose_range
 from scnet.data.readers.layouts import check_layout, read_source
 from scnet.data.repairs import Repair
 from scnet.data.shards import FORMAT, MANIFEST, Dataset, is_prepared
@@ -36,23 +38,25 @@ def prepare(
     layout: str | None = None,
     mapper: Mapper = map_in_threads,
     whole: bool = False,
+    earlier: Path | None = None,
 ) -> Dataset:
     """Prepare `source` into the folder `out`, whole or not at all. The source is only read.
 
-    With `whole`, every labelled image is in the validation split.
+    With `whole`, every labelled image is in the validation split. If a validation split has to be
+    made, images keep the sides that they have in the prepared folder `earlier`, by default `out`.
     """
     source, out = Path(source), Path(out)
     check_layout(layout)
     with _clear_failures(out):
         _check_apart(locate(source)[0], out)
-        earlier = read_json(out / MANIFEST).get("splits", ()) if is_prepared(out) else ()
+        old_splits = read_json(out / MANIFEST).get("splits", ()) if is_prepared(out) else ()
         with staged_folder(out, marker=MANIFEST) as folder:
             if is_prepared(source):
                 _copy(Dataset(source), folder)
             else:
-                _build(source, folder, layout, mapper, whole)
+                _build(source, folder, layout, mapper, whole, _sides(earlier or out))
         dataset = Dataset(out)
-        for split in set(earlier) & set(SPLITS):
+        for split in set(old_splits) & set(SPLITS):
             if split not in dataset.splits or dataset.kind != DETECTION:
                 (out / f"{split}.json").unlink(missing_ok=True)
     _say_repairs(dataset)
@@ -79,10 +83,10 @@ def open_dataset(source: Path, *, whole: bool = False) -> Dataset:
                 _say_repairs(dataset)
                 return dataset
             # Keep the version before this one too: a run may still be reading it.
-            versions = [entry for entry in home.iterdir() if entry.is_dir()]
-            for stale in sorted(versions, key=lambda entry: entry.stat().st_mtime)[:-1]:
+            last = max(filter(is_prepared, home.iterdir()), key=os.path.getmtime, default=None)
+            for stale in [entry for entry in home.iterdir() if entry.is_dir() and entry != last]:
                 shutil.rmtree(stale)
-            return prepare(source, home / current, whole=whole)
+            return prepare(source, home / current, whole=whole, earlier=last)
 
 
 def source_fingerprint(source: Path) -> str:
@@ -105,7 +109,14 @@ def source_fingerprint(source: Path) -> str:
     return digest(FORMAT, chosen, total.digest())
 
 
-def _build(source: Path, folder: Path, layout: str | None, mapper: Mapper, whole: bool) -> None:
+def _build(
+    source: Path,
+    folder: Path,
+    layout: str | None,
+    mapper: Mapper,
+    whole: bool,
+    sides: dict[int, str],
+) -> None:
     scratch = folder / "unpacked"
     say(f"Reading {source}")
     tree = open_tree(source, scratch)
@@ -116,22 +127,49 @@ def _build(source: Path, folder: Path, layout: str | None, mapper: Mapper, whole
         sample.split = sample.split if sample.split in listing.unlabelled else VAL
     _check_listing(listing, source)
     names = [sample.name for sample in listing.samples]
-    facts, unreadable, digests = pack_images(names, [tree.files[n] for n in names], folder, mapper)
+    info, unreadable, digests = pack_images(names, [tree.files[n] for n in names], folder, mapper)
     del tree
     shutil.rmtree(scratch, ignore_errors=True)
 
     usable = np.array([name not in unreadable for name in names])
-    rows, misfits = clean_boxes(listing, facts, usable)
+    rows, misfits = clean_boxes(listing, info, usable)
     usable[list(misfits)] = False
     _skip(listing, Repair.UNREADABLE, unreadable)
     _skip(listing, Repair.MISFIT, {names[index]: why for index, why in misfits.items()})
     if whole:  # an image that was in two splits counts once
-        hashes = np.unique(facts["pixels"], axis=0, return_index=True)[1]
-        usable &= np.isin(np.arange(len(usable)), hashes)
-    members = assign_splits(listing, rows, facts, usable)
+        firsts = np.unique(info["identity"], return_index=True)[1]
+        usable &= np.isin(np.arange(len(usable)), firsts)
+    members, near_copies = assign_splits(listing, rows, info, usable, sides)
     _check_boxes(listing, rows, members)
-    write_dataset(folder, listing, rows, facts, members, digests)
-    write_summary(Dataset(folder), layout, listing.repairs)
+    for index in np.flatnonzero(info["unused_bands"]):
+        detail = f"its last {info['unused_bands'][index]} bands are not read"
+        listing.repairs.add(Repair.EXTRA_BANDS, names[index], detail)
+    pixel_range, warnings = _pixel_range(info["extremes"][usable])
+    write_dataset(folder, listing, rows, info, members, digests, pixel_range)
+    write_summary(Dataset(folder), layout, listing.repairs, near_copies, warnings)
+
+
+def _sides(prepared: Path) -> dict[int, str]:
+    """Image identity -> split, if `prepared` holds a dataset whose validation split was made."""
+    with suppress(UserError):  # a damaged folder is being prepared again
+        if is_prepared(prepared) and "split_made" in read_json(prepared / SUMMARY)["repair_counts"]:
+            splits = map(Dataset(prepared).split, (VAL, TRAIN))
+            return {own: split.name for split in splits for own in split.identities.tolist()}
+    return {}
+
+
+def _pixel_range(extremes: NDArray[np.float32]) -> tuple[PixelRange | None, list[str]]:
+    """One range for the images of more than 8 bits, and a warning if some lie far outside it."""
+    extremes = extremes[~np.isnan(extremes[:, 0])]
+    if not len(extremes):
+        return None, []
+    low, high = choose_range(extremes)
+    flat = np.count_nonzero((extremes[:, 1] < low + (high - low) / 32) | (extremes[:, 0] >= high))
+    warning = (
+        f"{flat:,} images are almost black or white in the dataset's range of pixel values, "
+        f"{low:g} to {high:g}. If they are from another camera, convert them to the same scale."
+    )
+    return (low, high), [warning] if flat else []
 
 
 def _copy(dataset: Dataset, folder: Path) -> None:

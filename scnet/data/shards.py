@@ -5,15 +5,18 @@ one copy.
 """
 
 import mmap
-import os
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from scnet.data.identity import identity, read_small
 from scnet.data.images import Pixels, decode
+from scnet.data.pixel_range import PixelRange
 from scnet.errors import UserError
 from scnet.files import check_format, read_json
 
@@ -21,7 +24,7 @@ FORMAT = 1
 MANIFEST = "scnet-dataset.json"
 
 
-class Objects(NamedTuple):
+class ImageLabels(NamedTuple):
     """One image's boxes (K, 4) as xyxy upright pixels, class indices (K,) and crowd flags (K,)."""
 
     boxes: NDArray[np.float32]
@@ -45,7 +48,7 @@ def write_index(
     root: Path, split: str, file_names: Sequence[str], columns: Mapping[str, NDArray[Any]]
 ) -> None:
     """Store the arrays that `Split` reads."""
-    names = [os.fsencode(name) for name in file_names]
+    names = [name.encode("utf-8", "surrogateescape") for name in file_names]
     name_columns = {
         "names": np.frombuffer(b"".join(names), np.uint8),
         "name_starts": np.cumsum([0, *map(len, names)]),
@@ -63,7 +66,10 @@ class Split:
     `boxes` and `crowd` hold all the split's boxes; `objects` gives one image's.
     """
 
-    def __init__(self, root: Path, name: str, labelled: bool = True) -> None:
+    def __init__(
+        self, root: Path, name: str, labelled: bool = True, pixel_range: PixelRange | None = None
+    ) -> None:
+        self.pixel_range = pixel_range
         self.root = root
         self.name = name
         self.labelled = labelled
@@ -82,8 +88,17 @@ class Split:
     def __len__(self) -> int:
         return len(self.sizes)
 
-    def __reduce__(self) -> tuple[type["Split"], tuple[Path, str, bool]]:
-        return Split, (self.root, self.name, self.labelled)
+    def __reduce__(self) -> tuple[type["Split"], tuple[Path, str, bool, PixelRange | None]]:
+        return Split, (self.root, self.name, self.labelled, self.pixel_range)
+
+    @cached_property
+    def identities(self) -> NDArray[np.uint64]:
+        """(N,) a hash of each image's pixels. It is computed here if the folder lacks it."""
+        if _column_path(self.root, self.name, "identities").exists():
+            return self._column("identities")
+        with ThreadPoolExecutor(4) as pool:
+            found = pool.map(lambda index: identity(read_small(self.data(index))), range(len(self)))
+            return np.fromiter(found, np.uint64)
 
     def data(self, index: int) -> bytes:
         """The source's image file, unchanged."""
@@ -94,15 +109,18 @@ class Split:
 
     def image(self, index: int, longest: int | None = None) -> Pixels:
         """Upright RGB (H, W, 3). With `longest` it may be smaller than `sizes` says."""
-        return decode(self.data(index), longest)
+        return decode(self.data(index), longest, self.pixel_range)
 
     def file_name(self, index: int) -> str:
         """The image's path inside its source."""
-        return os.fsdecode(self._names[self._span(self._name_starts, index)].tobytes())
+        name = self._names[self._span(self._name_starts, index)].tobytes()
+        return name.decode("utf-8", "surrogateescape")
 
-    def objects(self, index: int) -> Objects:
+    def objects(self, index: int) -> ImageLabels:
         span = self._span(self.box_starts, index)
-        return Objects(self.boxes[span].copy(), self.labels[span].copy(), self.crowd[span].copy())
+        return ImageLabels(
+            self.boxes[span].copy(), self.labels[span].copy(), self.crowd[span].copy()
+        )
 
     @staticmethod
     def _span(starts: NDArray[np.int64], index: int) -> slice:
@@ -138,9 +156,11 @@ class Dataset:
         self.category_ids: tuple[int, ...] = tuple(manifest["category_ids"])
         self.fingerprint: str = manifest["fingerprint"]
         self.splits: tuple[str, ...] = tuple(manifest["splits"])
+        ends = manifest.get("pixel_range")  # only images of more than 8 bits a channel have one
+        self.pixel_range: PixelRange | None = (ends[0], ends[1]) if ends else None
         self._unlabelled: list[str] = manifest["unlabelled"]
 
     def split(self, name: str) -> Split:
         if name not in self.splits:
             raise UserError(f"The dataset has no split {name!r}, only {', '.join(self.splits)}.")
-        return Split(self.path, name, labelled=name not in self._unlabelled)
+        return Split(self.path, name, name not in self._unlabelled, self.pixel_range)

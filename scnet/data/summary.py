@@ -29,7 +29,13 @@ _TILE, _COLUMNS, _TILES = 320, 4, 12
 _MOST_CLASS_LINES = 30
 
 
-def write_summary(dataset: Dataset, layout: str, repairs: Repairs) -> None:
+def write_summary(
+    dataset: Dataset,
+    layout: str,
+    repairs: Repairs,
+    near_copies: list[dict[str, str]],
+    warnings: list[str],
+) -> None:
     opened = [dataset.split(name) for name in dataset.splits]
     splits = {split.name: _count(dataset, split) for split in opened}
     summary = {
@@ -39,10 +45,13 @@ def write_summary(dataset: Dataset, layout: str, repairs: Repairs) -> None:
         "classes": dataset.classes,
         "category_ids": dataset.category_ids,
         "splits": splits,
-        "warnings": _warnings(dataset, splits),
+        "warnings": _warnings(dataset, splits) + _near_copy_warnings(near_copies) + warnings,
+        "near_copies_across_splits": len(near_copies),
+        "pixel_range": dataset.pixel_range,
         "box_sizes": [found for size in _USUAL_SIZES if (found := box_sizes(opened[0], size))],
         "repair_counts": repairs.counts(),
         "repairs": repairs.entries(),
+        "near_copies": near_copies,
     }
     # A file name that is not valid Unicode is written with JSON's own escapes.
     with (dataset.path / SUMMARY).open("w", encoding="utf-8", errors="backslashreplace") as file:
@@ -89,6 +98,16 @@ def _warnings(dataset: Dataset, splits: dict[str, Summary]) -> list[str]:
         spellings[fold(name)].append(repr(name))
     twins = [" and ".join(names) for names in spellings.values() if len(names) > 1]
     return warnings + [f"{names} are separate classes that differ only in case." for names in twins]
+
+
+def _near_copy_warnings(near_copies: list[dict[str, str]]) -> list[str]:
+    if not near_copies:
+        return []
+    file, other = (printable(near_copies[0][key]) for key in ("file", "near_copy_of"))
+    return [
+        f"{len(near_copies):,} validation or test images are near copies of images in another "
+        f"split, such as {file} of {other}. Scores on them are too high. {SUMMARY} lists them."
+    ]
 
 
 def box_sizes(split: Split, size: int) -> Summary | None:

@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scnet.data.listing import CORNERS, CROWD, DETECTION, IMAGE, LABEL, Listing, Sample
+from scnet.data.pixel_range import PixelRange
 from scnet.data.repairs import Repair
 from scnet.data.shards import FORMAT, MANIFEST, write_index
 from scnet.files import digest, write_json
 
-Record = dict[str, Any]
+JsonObject = dict[str, Any]
 
 _LARGEST_ID = 2**53  # results travel as rows of float64
 _BATCH = 10_000
@@ -25,9 +26,10 @@ def write_dataset(
     root: Path,
     listing: Listing,
     rows: NDArray[np.float64],
-    facts: NDArray[np.void],
+    info: NDArray[np.void],
     members: dict[str, list[int]],
     shard_digests: list[str],
+    pixel_range: PixelRange | None,
 ) -> None:
     category_ids = _category_ids(listing.category_ids)
     categories = [
@@ -40,7 +42,7 @@ def write_dataset(
         own_rows = rows[np.isin(rows[:, IMAGE], indices)]
         own_rows[:, IMAGE] = np.searchsorted(indices, own_rows[:, IMAGE])
         samples = [listing.samples[index] for index in indices]
-        _write_split(root, split, listing, samples, own_rows, facts[indices], categories)
+        _write_split(root, split, listing, samples, own_rows, info[indices], categories)
     written = sorted([*root.glob("*.json"), *root.glob("index/*")])
     manifest = {
         "format_version": FORMAT,
@@ -49,7 +51,7 @@ def write_dataset(
         "category_ids": category_ids,
         "splits": list(members),
         "unlabelled": sorted(listing.unlabelled & set(members)),
-    }
+    } | ({"pixel_range": pixel_range} if pixel_range else {})
     fingerprint = digest(manifest, shard_digests, [_file_digest(path) for path in written])
     write_json(root / MANIFEST, manifest | {"fingerprint": fingerprint})
 
@@ -60,15 +62,16 @@ def _write_split(
     listing: Listing,
     samples: list[Sample],
     rows: NDArray[np.float64],
-    facts: NDArray[np.void],
-    categories: list[Record],
+    info: NDArray[np.void],
+    categories: list[JsonObject],
 ) -> None:
     image_ids = _image_ids(split, samples, listing)
     is_detection = listing.kind == DETECTION
     labels = rows[:, LABEL] if is_detection else np.array([sample.label for sample in samples])
     columns = {
-        "places": facts["place"],
-        "sizes": facts["size"],
+        "places": info["place"],
+        "sizes": info["size"],
+        "identities": info["identity"],
         "image_ids": np.array(image_ids, np.int64),
         "box_starts": np.searchsorted(rows[:, IMAGE], np.arange(len(samples) + 1)),
         "boxes": rows[:, CORNERS].astype(np.float32),
@@ -79,14 +82,14 @@ def _write_split(
     if is_detection:
         images = (
             _identified(own, sample.source_id) | {"file_name": sample.name, "width": w, "height": h}
-            for own, sample, (w, h) in zip(image_ids, samples, facts["size"].tolist(), strict=True)
+            for own, sample, (w, h) in zip(image_ids, samples, info["size"].tolist(), strict=True)
         )
         annotations = _annotations(rows, image_ids, [category["id"] for category in categories])
         sections = {"categories": categories, "images": images, "annotations": annotations}
         _write_coco(root / f"{split}.json", sections)
 
 
-def _identified(own: int, source_id: int | str | None) -> Record:
+def _identified(own: int, source_id: int | str | None) -> JsonObject:
     return {"id": own} if source_id in (own, None) else {"id": own, "source_id": source_id}
 
 
@@ -115,7 +118,7 @@ def _image_ids(split: str, samples: list[Sample], listing: Listing) -> list[int]
 
 def _annotations(
     rows: NDArray[np.float64], image_ids: list[int], category_ids: list[int]
-) -> Iterator[Record]:
+) -> Iterator[JsonObject]:
     """Ids count from 1, because pycocotools takes a match with annotation 0 for no match."""
     for start in range(0, len(rows), _BATCH):
         batch = rows[start : start + _BATCH].copy()
@@ -144,7 +147,7 @@ def _write_coco(path: Path, sections: dict[str, Any]) -> None:
         file.write("}\n")
 
 
-def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
+def _batches(records: Iterable[JsonObject]) -> Iterator[list[JsonObject]]:
     remaining = iter(records)
     while batch := list(islice(remaining, _BATCH)):
         yield batch

@@ -10,7 +10,7 @@ import numpy as np
 from hotcoco.primitives import bbox_iou
 
 if TYPE_CHECKING:
-    from scnet.data.shards import Dataset, Objects
+    from scnet.data.shards import Dataset, ImageLabels
 
 MATCH_IOU = 0.5
 
@@ -49,7 +49,7 @@ def review(dataset: Dataset, split: str, rows: np.ndarray, threshold: float) -> 
 
 
 def match_image(
-    objects: Objects, boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray
+    objects: ImageLabels, boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray
 ) -> list[Outcome]:
     """Match detections, given as (D, 4) xywh in falling order of score, to one image's objects.
 

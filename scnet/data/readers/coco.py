@@ -33,7 +33,7 @@ from scnet.data.repairs import Repair
 from scnet.data.tree import Tree
 from scnet.errors import UserError
 
-Record = dict[str, Any]
+JsonObject = dict[str, Any]
 Id = int | str
 
 _OTHER_TASKS = re.compile(r"(captions|person_keypoints|panoptic|stuff|densepose|lvis)_")
@@ -130,10 +130,10 @@ def _read_file(
             raise UserError(f"{name}, annotations[{position}]: {error}.") from None
 
 
-def _parse(tree: Tree, name: str) -> Record:
+def _parse(tree: Tree, name: str) -> JsonObject:
     boxes: Counter[object] = Counter()
 
-    def slim(record: Record) -> Record:
+    def slim(record: JsonObject) -> JsonObject:
         """Runs during parsing: outlines are most of COCO's bytes, and floods stop early."""
         if record.get("bbox"):
             record.pop("segmentation", None)
@@ -156,14 +156,14 @@ def _parse(tree: Tree, name: str) -> Record:
     return content
 
 
-def _records(content: Record, key: str, name: str) -> list[Record]:
+def _records(content: JsonObject, key: str, name: str) -> list[JsonObject]:
     records = content.get(key) or []
     if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
         raise UserError(f'{name}: "{key}" must be a list of objects.')
     return records
 
 
-def _id(record: Record, key: str) -> Id:
+def _id(record: JsonObject, key: str) -> Id:
     """An id, so that 7, 7.0 and "7" are the same one."""
     value = record.get(key)
     if type(value) is int:
@@ -174,7 +174,7 @@ def _id(record: Record, key: str) -> Id:
     return int(whole[1]) if (whole := re.fullmatch(r"(-?\d{1,30})(\.0*)?", text)) else text
 
 
-def _ids(records: list[Record], key: str, name: str) -> list[Id]:
+def _ids(records: list[JsonObject], key: str, name: str) -> list[Id]:
     """The records' own ids, which must be unique."""
     first: dict[Id, int] = {}
     for position, record in enumerate(records):
@@ -193,7 +193,7 @@ def _read_images(
     tree: Tree,
     name: str,
     split: str | None,
-    records: list[Record],
+    records: list[JsonObject],
     listing: Listing,
     described: dict[tuple[str, str], str],
 ) -> dict[Id, int | None]:
@@ -222,7 +222,7 @@ def _read_images(
     return dict(zip(ids, map(own.get, found), strict=True))
 
 
-def _file_name(record: Record, name: str) -> str:
+def _file_name(record: JsonObject, name: str) -> str:
     written = record.get("file_name") or record.get("filename") or record.get("coco_url")
     if not isinstance(written, str):
         raise UserError(f'{name}: image {record.get("id")!r} has no "file_name".')
@@ -244,7 +244,7 @@ def _find_images(tree: Tree, name: str, split: str | None, paths: list[str]) -> 
 
 
 def _read_categories(
-    name: str, records: list[Record], annotations: list[Record], listing: Listing
+    name: str, records: list[JsonObject], annotations: list[JsonObject], listing: Listing
 ) -> dict[Id, int]:
     """Map the file's category ids to the listing's classes."""
     categories = dict(zip(_ids(records, "categories", name), records, strict=True))
@@ -260,14 +260,14 @@ def _read_categories(
     return labels
 
 
-def _is_parent(category: Record, records: list[Record]) -> bool:
+def _is_parent(category: JsonObject, records: list[JsonObject]) -> bool:
     return category.get("supercategory") in ("none", "", None) and any(
         other is not category and other.get("supercategory") == category["name"]
         for other in records
     )
 
 
-def _is_used(category: Id, annotations: list[Record]) -> bool:
+def _is_used(category: Id, annotations: list[JsonObject]) -> bool:
     key = "category_id"
     return any(
         isinstance(a.get(key), (int, float, str)) and _id(a, key) == category for a in annotations
@@ -275,7 +275,11 @@ def _is_used(category: Id, annotations: list[Record]) -> bool:
 
 
 def _read_annotation(
-    name: str, record: Record, images: dict[Id, int | None], labels: dict[Id, int], listing: Listing
+    name: str,
+    record: JsonObject,
+    images: dict[Id, int | None],
+    labels: dict[Id, int],
+    listing: Listing,
 ) -> None:
     image_id, category = _id(record, "image_id"), _id(record, "category_id")
     if category not in labels:

@@ -111,11 +111,22 @@ def test_a_png_named_jpeg(source):
     assert source.prepare().scene == source.SCENE
 
 
-def test_deep_grey_images_that_are_alike_stay_alike():
-    def middle(peak):
-        file = io.BytesIO()
-        Image.fromarray(np.array([[2000, peak]], np.uint16)).save(file, "PNG")
-        return int(decode(file.getvalue())[0, 0, 0])
+@pytest.mark.parametrize(
+    ("mode", "options"),
+    [
+        ("RGB", {}),
+        ("RGB", {"progressive": True}),
+        ("RGB", {"restart_marker_rows": 1}),
+        ("CMYK", {}),
+    ],
+)
+def test_a_jpeg_with_whole_pixels_and_no_end_marker_is_read(source, mode, options):
+    data = saved(Image.open(io.BytesIO(source.picture(0))).convert(mode), "JPEG", **options)
+    np.testing.assert_allclose(decode(data[:-2]), decode(data), atol=1)
+    with pytest.raises(UserError, match="truncated"):
+        decode(data[:-40])
 
-    assert (middle(4095), middle(65535)) == (round(2000 / 4095 * 255), round(2000 / 257))
-    assert middle(4095) - middle(4096) <= 1
+
+def test_heic_is_refused_by_name():
+    with pytest.raises(UserError, match=r"HEIC.*Convert them to JPEG"):
+        decode(b"\0\0\0\x18ftypheic" + bytes(40))

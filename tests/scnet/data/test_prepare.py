@@ -99,15 +99,6 @@ def test_a_validation_image_is_no_test_image(source, tmp_path_factory):
     assert list(names_by_split(source, tmp_path_factory.mktemp("out"))) == ["train", "val"]
 
 
-def test_roboflows_copies_of_an_image_stay_in_one_split(source, tmp_path_factory):
-    for name in (f"{original}_jpg.rf.{copy}" for original in range(10) for copy in "abc"):
-        source.image(f"images/{name}.jpg")
-        source.write(f"labels/{name}.txt", "0 0.5 0.5 0.2 0.2")
-    found = names_by_split(source, tmp_path_factory.mktemp("out"))
-    train, val = ({name[0] for name in found[split]} for split in ("train", "val"))
-    assert (len(train), len(val), train & val) == (8, 2, set())
-
-
 def test_an_archive_beside_images_is_reported(source):
     source.coco().write("batch2.zip", b"")
     assert source.prepare().repairs == {"unused_file": 1}
@@ -126,27 +117,6 @@ def test_a_few_unreadable_images_are_skipped_and_many_are_an_error(source):
         source.write(f"images/train/0-{number}.jpg", b"")
     with pytest.raises(UserError, match="7 of 23 images cannot be read"):
         source.prepare()
-
-
-def test_a_made_split_is_repeatable_and_keeps_every_class_in_training(source):
-    source.write("classes.txt", "common\nrare\nunique")
-    for label, count in enumerate([40, 9, 1]):
-        add_images(source, count, "all", f"{label} 0.5 0.5 0.5 0.5")
-    prepared = source.prepare()
-    counts = {
-        split: [found["images"] for found in summary["classes"].values()]
-        for split, summary in prepared.summary["splits"].items()
-    }
-    assert counts == {"train": [32, 7, 1], "val": [8, 2, 0]}
-    assert prepared.summary["splits"]["val"]["missing_classes"] == ["unique"]
-    assert source.prepare().scene == prepared.scene
-
-
-def test_a_made_split_keeps_copies_together(source):
-    add_images(source, 10, "monday")
-    add_images(source, 10, "tuesday")
-    scene = source.prepare().scene
-    assert scene["val"] and not set(scene["train"]) & set(scene["val"])
 
 
 def test_one_image_cannot_be_split(source):

@@ -1,6 +1,6 @@
 import numpy as np
 
-from scnet.data.shards import Objects
+from scnet.data.shards import ImageLabels
 from scnet.evaluation.evaluate import detect_split
 from scnet.evaluation.mistakes import confusions, match_image, review, worst_images
 
@@ -9,7 +9,7 @@ CAT, DOG = 0, 1
 
 def outcomes(objects, detections):
     """Objects are (xyxy, class, crowd); detections (xywh, class), best first."""
-    truth = Objects(
+    truth = ImageLabels(
         np.array([o[0] for o in objects], np.float32).reshape(-1, 4),
         np.array([o[1] for o in objects], np.int64),
         np.array([o[2] for o in objects], bool),
