@@ -27,11 +27,11 @@ def compare(
     from pipeline.release.registry import resolve_model
     from scnet.evaluation import sheet
     from scnet.evaluation.compare import comparison_sheet
-    from scnet.inference.detector import as_array, load
+    from scnet.inference.detector import load
 
     if len(images) > MAX_IMAGES:
         raise UserError(f"One picture holds up to {MAX_IMAGES} images, not {len(images)}.")
     with sheet.claim(out, images):
         detectors = [(name, load(resolve_model(name))) for name in (left, right)]
-        sheet.save(out, comparison_sheet(detectors, map(as_array, images), threshold))
+        sheet.save(out, comparison_sheet(detectors, images, threshold))
     say(f"Wrote the comparison to {out}")

@@ -20,9 +20,11 @@ def heatmap(
     from pipeline.release.registry import resolve_model
     from scnet.evaluation import sheet
     from scnet.inference.detector import as_array
+    from scnet.model.card import read_card
 
     with sheet.claim(out, [image]):
-        pixels, folder = as_array(image), resolve_model(model, trained=True)
+        folder = resolve_model(model, trained=True)
+        pixels = as_array(image, read_card(folder).pixel_range)
 
         from scnet.evaluation.heatmap import heat_sheet
         from scnet.model.weights import load_network

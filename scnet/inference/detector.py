@@ -14,6 +14,7 @@ import numpy as np
 
 from scnet.data.images import Decoded, decode, decode_with_size
 from scnet.data.letterbox import Size, input_size, restore, size_of
+from scnet.data.pixel_range import PixelRange, to_8_bit
 from scnet.errors import UserError
 from scnet.inference.detections import Detections
 from scnet.inference.runtime import Runtime
@@ -93,8 +94,8 @@ class Detector:
     def read(self, image: Picture) -> tuple[np.ndarray, Size]:
         """The image's pixels and its full size. A large JPEG is decoded at a reduced size."""
         if isinstance(image, bytes | str | os.PathLike):
-            return _decoded(image, max(self.card.size, _REDUCED_SIDE))[:2]
-        return (pixels := as_array(image)), size_of(pixels)
+            return _decoded(image, max(self.card.size, _REDUCED_SIDE), self.card.pixel_range)[:2]
+        return (pixels := as_array(image, self.card.pixel_range)), size_of(pixels)
 
     def _detect(self, images: Sequence[np.ndarray], threshold: float) -> list[Detections]:
         with self._lock:
@@ -146,9 +147,11 @@ def check_threshold(threshold: float) -> None:
         raise UserError(f"The threshold must be between 0 and 1, not {threshold}.")
 
 
-def as_array(image: Picture) -> np.ndarray:
+def as_array(image: Picture, pixel_range: PixelRange | None = None) -> np.ndarray:
     """Upright (H, W, 3) uint8 RGB pixels from anything that a detector accepts."""
     if isinstance(image, np.ndarray):
+        if pixel_range and image.dtype == np.uint16:
+            image = to_8_bit(np.dstack([image] * 3) if image.ndim == 2 else image, pixel_range)
         if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
             raise UserError(
                 f"An image array must be (height, width, 3) uint8 RGB, not {image.shape} "
@@ -156,15 +159,17 @@ def as_array(image: Picture) -> np.ndarray:
             )
         return image
     if isinstance(image, bytes | str | os.PathLike):
-        return _decoded(image).pixels
-    return _from_pillow(image)
+        return _decoded(image, None, pixel_range).pixels
+    return _from_pillow(image, pixel_range)
 
 
-def _decoded(file: bytes | str | os.PathLike[str], longest: int | None = None) -> Decoded:
+def _decoded(
+    file: bytes | str | os.PathLike[str], longest: int | None, pixel_range: PixelRange | None
+) -> Decoded:
     if isinstance(file, bytes):
-        return decode_with_size(file, longest)
+        return decode_with_size(file, longest, pixel_range)
     try:
-        return decode_with_size(Path(file).read_bytes(), longest)
+        return decode_with_size(Path(file).read_bytes(), longest, pixel_range)
     except OSError as error:
         raise UserError(f"Cannot read {file}: {error.strerror}.") from error
     except UserError as error:
@@ -179,7 +184,7 @@ def enlarged(found: Detections, pixels: np.ndarray, size: Size) -> Detections:
     return Detections(boxes.astype(np.float32), found.scores, found.labels)
 
 
-def _from_pillow(image: Image) -> np.ndarray:
+def _from_pillow(image: Image, pixel_range: PixelRange | None) -> np.ndarray:
     from PIL import Image, ImageOps
 
     if not isinstance(image, Image.Image):
@@ -191,4 +196,4 @@ def _from_pillow(image: Image) -> np.ndarray:
         return as_array(np.asarray(image))
     file = io.BytesIO()  # the decoder has the rules for alpha and 16 bits
     image.save(file, "PNG" if image.has_transparency_data else "TIFF")
-    return decode(file.getvalue())
+    return decode(file.getvalue(), None, pixel_range)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, get_args
 import numpy as np
 import onnx
 
+from scnet.data.images import decode
 from scnet.data.letterbox import fitted, letterbox, resize, size_of
 from scnet.errors import UserError
 from scnet.files import staged_folder
@@ -53,7 +54,7 @@ def export(
         raise UserError(f"The format must be onnx or openvino, not {format!r}.")
     check_export(model, out)
     network, card = load_network(model)
-    images = [] if calibration is None else _sample(calibration, card.size)
+    images = [] if calibration is None else _sample(calibration, card)
     if images:
         say(f"Calibrating INT8 on {len(images)} images")
     reference = TorchRuntime(network, card)
@@ -114,11 +115,11 @@ def write_export(
     write_card(folder, card)
 
 
-def _sample(split: Split, longest: int) -> list[np.ndarray]:
+def _sample(split: Split, card: ModelCard) -> list[np.ndarray]:
     """Images from all over the split, at the network's scale."""
     chosen = np.random.default_rng(0).permutation(len(split))[:CALIBRATION_IMAGES]
-    images = (split.image(int(index), longest) for index in chosen)
-    return [resize(image, fitted(size_of(image), longest)) for image in images]
+    images = (decode(split.data(int(index)), card.size, card.pixel_range) for index in chosen)
+    return [resize(image, fitted(size_of(image), card.size)) for image in images]
 
 
 def _check_float(reference: TorchRuntime, folder: Path) -> agreement.Difference:

@@ -42,11 +42,14 @@ class ModelCard:
     max_detections: int = 300  # boxes an image; training raises it for crowded data
     mirrored: bool = True  # whether it trained on mirror images
     settings: dict[str, Any] = field(default_factory=dict)  # of the recipe, kept in fine-tuning
+    pixel_range: tuple[float, float] | None = None  # black and white in images of over 8 bits
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
             if not low <= (value := getattr(self, name)) <= high:
                 raise UserError(f"{name} must be from {low} to {high}, not {value}.")
+        if self.pixel_range and self.pixel_range[0] >= self.pixel_range[1]:
+            raise UserError(f"pixel_range must be [black, white], not {list(self.pixel_range)}.")
         if not self.classes or len(self.classes) != len(self.category_ids):
             raise UserError(
                 f"classes has {len(self.classes)} names and category_ids has "

@@ -128,6 +128,7 @@ def _card(run: Run, dataset: Dataset, size: int) -> ModelCard:
         max_detections=prediction_limit(dataset),
         mirrored=bool(run.decided.flip),
         settings=run.recipe.data_settings(),
+        pixel_range=dataset.pixel_range,
     )
 
 
