@@ -12,6 +12,7 @@ from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel, PythonModelContext
 
 import scnet
+from scnet.inference.request_limits import check_request
 
 
 class ServedDetector(PythonModel):
@@ -24,8 +25,10 @@ class ServedDetector(PythonModel):
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         images = [bytes(image) for image in model_input["image"]]
+        threshold = (params or {}).get("threshold")
         try:
-            results = self.detector(images, threshold=(params or {}).get("threshold"))
+            check_request(images)
+            results = [self.detector(image, threshold) for image in images]  # one in memory at once
         except scnet.UserError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
         rows = [

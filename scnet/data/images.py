@@ -107,6 +107,18 @@ def read_image(data: bytes, longest: int | None = None) -> StoredImage:
     return StoredImage(_upright(values, orientation), size, orientation, unused_bands)
 
 
+def stated_pixels(data: bytes) -> int:
+    """The pixels that decoding would produce, from the header alone. 0 if that is unreadable."""
+    pixels = tiff.stated_pixels(data) if data.startswith(tiff.SIGNATURES) else 0
+    try:
+        with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+            return max(pixels, image.width * image.height)
+    except Image.DecompressionBombError:
+        return limits.IMAGE_PIXELS + 1
+    except (OSError, ValueError, SyntaxError, EOFError):
+        return pixels
+
+
 def _read_unturned(data: bytes, longest: int | None) -> StoredImage:
     if data.startswith(tiff.SIGNATURES) and (bands := tiff.read_bands(data)):
         height, width, count = bands.values.shape

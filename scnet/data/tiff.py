@@ -2,7 +2,8 @@
 
 import io
 import math
-from typing import NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,15 +28,12 @@ def read_bands(data: bytes) -> Bands | None:
 
     try:
         with tifffile.TiffFile(io.BytesIO(data)) as file:
-            page = file.pages.first
-            # Microscopes store each channel as a page of its own.
-            image = file.series[0] if file.series[0].axes == "CYX" else page
+            page, (image, pixels) = file.pages.first, _first_image(file)
             grey_or_rgb = page.photometric in (1, 2)
             plain_rgb = page.photometric == 2 and page.bitspersample == 8 and not page.extrasamples
             if not grey_or_rgb or plain_rgb or image.axes not in ("YXS", "SYX", "CYX"):
                 return None
-            pixels = page.imagewidth * page.imagelength
-            if max(pixels, math.prod(image.shape) / 4) > limits.IMAGE_PIXELS:
+            if pixels > limits.IMAGE_PIXELS:
                 raise Image.DecompressionBombError
             values = image.asarray(maxworkers=1)
             tagged_alpha = tuple(page.extrasamples) in ((1,), (2,))
@@ -46,6 +44,23 @@ def read_bands(data: bytes) -> Bands | None:
         raise OSError(error) from None
     values = values if image.axes == "YXS" else np.moveaxis(values, 0, 2)
     return Bands(values, tagged_alpha and _is_mask(values[..., -1]), orientation)
+
+
+def stated_pixels(data: bytes) -> int:
+    """The pixels of the first image, from its tags. 0 if those are unreadable."""
+    import tifffile
+
+    with suppress(Exception), tifffile.TiffFile(io.BytesIO(data)) as file:
+        return _first_image(file)[1]
+    return 0
+
+
+def _first_image(file: Any) -> tuple[Any, int]:
+    """The image and its number of pixels. With many bands, four values count as a pixel."""
+    page = file.pages.first
+    # Microscopes store each channel as a page of its own.
+    image = file.series[0] if file.series[0].axes == "CYX" else page
+    return image, max(page.imagewidth * page.imagelength, math.prod(image.shape) // 4)
 
 
 def _is_mask(band: NDArray[np.generic]) -> bool:

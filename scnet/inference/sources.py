@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
-from scnet.data.images import SUFFIXES
+from scnet.data.images import HEIC_SUFFIXES, SUFFIXES
 from scnet.errors import UserError
 from scnet.inference.video import has_moving_frames
 from scnet.progress import say
@@ -19,13 +19,14 @@ VIDEO_SUFFIXES = frozenset(
     | {".ts", ".mts", ".m2ts", ".m2t", ".tod", ".mpeg", ".mpg", ".mpe", ".vob", ".m1v", ".m2v"}
     | {".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg", ".dv", ".y4m", ".ivf"}
 )
+_IMAGE_SUFFIXES = SUFFIXES | HEIC_SUFFIXES  # so that the decoder names a HEIC file as unsupported
 DRAWINGS_MARKER = ".scnet-drawings"  # in a folder of our drawings, which are never inputs
 
 
 def is_video(path: Path) -> bool:
     """By its suffix or, if that is neither an image's nor a video's, by its content."""
     suffix = path.suffix.lower()
-    return suffix in VIDEO_SUFFIXES or (suffix not in SUFFIXES and has_moving_frames(path))
+    return suffix in VIDEO_SUFFIXES or (suffix not in _IMAGE_SUFFIXES and has_moving_frames(path))
 
 
 def find_files(inputs: Sequence[str], passed_over: Counter[str] | None = None) -> Iterator[Path]:
@@ -94,7 +95,7 @@ def _wanted(paths: Iterable[Path], passed_over: Counter[str]) -> Iterator[Path]:
     for path in paths:
         if path.name.startswith("."):
             continue
-        if (suffix := path.suffix.lower()) in SUFFIXES or suffix in VIDEO_SUFFIXES:
+        if (suffix := path.suffix.lower()) in _IMAGE_SUFFIXES or suffix in VIDEO_SUFFIXES:
             yield path
         else:
             passed_over[suffix] += 1

@@ -1,4 +1,5 @@
 import base64
+import io
 import json
 import os
 import signal
@@ -12,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import requests
+from PIL import Image
 
 import scnet
 from pipeline.release.registry import resolve_model
@@ -78,6 +80,9 @@ def test_the_served_champion_gives_the_boxes_of_scnet_predict(server, released, 
     assert served["scores"] == pytest.approx([found["score"] for found in expected], abs=1e-3)
     assert [label + 1 for label in served["labels"]] == [f["category_id"] for f in expected]
     assert post(server, b"not an image").status_code == 400
+    Image.new("1", (7000, 7000)).save(huge := io.BytesIO(), "PNG")
+    refusal = post(server, huge.getvalue())
+    assert refusal.status_code == 400 and "limit of 36,000,000 pixels" in refusal.text
 
 
 @pytest.mark.slow

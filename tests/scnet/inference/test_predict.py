@@ -141,7 +141,9 @@ def test_every_file_is_predicted_named_or_counted(predict):
     Path("photos/notes.txt").write_text("a line of text\n" * 500)
     for name in ("photos/cam.MTS", "photos/cam.sec"):
         write_video(name)
+    Path("photos/phone.HEIC").write_bytes(b"\0\0\0\x18ftypheic" + bytes(12))
     done = predict("photos")
+    assert "phone.HEIC: HEIC photos are not supported" in done.stderr
     assert done.stdout.count("cam.MTS frame") == 3
     assert "Passed over 2 files with no supported suffix: 1 .sec, 1 .txt" in done.stderr
     done = predict("photos/cam.sec", "photos/notes.txt")
