@@ -26,7 +26,15 @@ from scnet.progress import say
 
 CHAMPION = "champion"
 
-_PACKAGES = ("mlflow", "pandas", "numpy", "opencv-python-headless", "pillow")
+_PACKAGES = (
+    "mlflow",
+    "pandas",
+    "numpy",
+    "opencv-python-headless",
+    "pillow",
+    "tifffile",
+    "imagecodecs",
+)
 _RUNTIME_PACKAGES = {
     "openvino": ("openvino",),
     "onnx": ("onnxruntime",),
