@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -39,7 +40,7 @@ def test_each_detector_draws_in_its_own_column():
         def detect(image, threshold):
             return Detections(boxes, np.ones(len(boxes)), np.zeros(len(boxes), int))
 
-        detect.classes = ("cat",)
+        detect.classes, detect.card = ("cat",), SimpleNamespace(pixel_range=None)
         return detect
 
     pair = [("a", detector(np.empty((0, 4)))), ("b", detector(np.array([[480, 240, 720, 400]])))]
