@@ -6,6 +6,7 @@ import torch
 from scnet.data.images import Pixels
 from scnet.data.letterbox import fitted, resize
 from scnet.data.shards import Split
+from scnet.data.shared_memory import shared_zeros
 
 CACHE_BYTES = 400 << 20
 
@@ -24,7 +25,7 @@ class ImageCache:
         if 3 * pixels.sum() <= limit:
             lengths = [3 * np.prod(self._size(index)) for index in range(len(split))]
             self._starts = np.cumsum([len(split), *lengths])  # one "filled" flag an image leads
-            self._store = torch.from_numpy(np.zeros(self._starts[-1], np.uint8))
+            self._store = shared_zeros(int(self._starts[-1]), torch.uint8)
 
     def __getitem__(self, index: int) -> Pixels:
         width, height = self._size(index)

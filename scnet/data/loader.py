@@ -7,7 +7,7 @@ import multiprocessing
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -23,8 +23,6 @@ from scnet.data.images import Pixels
 from scnet.data.letterbox import fitted, resize, size_of
 
 ORDER, SAMPLE, STEP = range(3)  # separate random streams of one seed
-
-Mapper = Callable[..., Iterable[Any]]  # `map`, or one that uses threads
 
 FEATURE_STRIDE = 16
 # A view is a copy of an image with features of its own. These are their scales, as powers of
@@ -76,13 +74,6 @@ class Batches(Dataset[list[Batch]]):
     def __init__(self, images: ImageCache, *, batch: int, seed: int) -> None:
         self.images, self.split, self.batch, self.seed = images, images.split, batch, seed
 
-    def __getitem__(self, plan: BatchPlan) -> list[Batch]:
-        return self.draw(plan)
-
-    def draw(self, plan: BatchPlan, mapper: Mapper = map) -> list[Batch]:
-        """`mapper` may make the mini-batches in threads."""
-        raise NotImplementedError
-
     def members(self, step: int) -> list[int]:
         """The images of a step's whole batch. Each epoch holds every image once."""
         length = len(self.split)
@@ -102,7 +93,7 @@ class DetectionBatches(Batches):
         self.classes, self.features = classes.indices, features
         self.labelled = torch.from_numpy(np.isin(range(classes.model_classes), classes.indices))
 
-    def draw(self, plan: BatchPlan, mapper: Mapper = map) -> list[Batch]:
+    def __getitem__(self, plan: BatchPlan) -> list[Batch]:
         members = self.members(plan.step)
         source = cache(self._source)  # Admix partners come from this batch: each is decoded once
         cells, channels = (
@@ -143,7 +134,7 @@ class DetectionBatches(Batches):
             arrays = map(torch.from_numpy, (images, rows[~ignored], rows[ignored]))
             return Batch._make([*arrays, self.labelled, features])
 
-        return [*mapper(mini_batch, plan.slices)]
+        return [*map(mini_batch, plan.slices)]
 
     def _source(self, index: int, zoom: float, mirrored: bool) -> LabelledImage:
         image, (boxes, labels, crowd) = self.images[index], self.split.objects(index)
@@ -159,7 +150,7 @@ class DetectionBatches(Batches):
 
 
 class ClassBatches(Batches):
-    def draw(self, plan: BatchPlan, mapper: Mapper = map) -> list[Batch]:
+    def __getitem__(self, plan: BatchPlan) -> list[Batch]:
         members = self.members(plan.step)
 
         def mini_batch(positions: range) -> Batch:
@@ -172,16 +163,15 @@ class ClassBatches(Batches):
             nothing = torch.zeros(len(positions), 1, 1, 0)
             return Batch(torch.from_numpy(images), rows, rows[:0], torch.zeros(0), nothing)
 
-        return [*mapper(mini_batch, plan.slices)]
+        return [*map(mini_batch, plan.slices)]
 
 
 def load_batches(
-    batches: Batches, plans: Iterable[BatchPlan], *, processes: int, pinned: bool,
-    mapper: Mapper = map,
-) -> Iterator[list[Batch]]:  # fmt: skip
+    batches: Batches, plans: Iterable[BatchPlan], *, processes: int, pinned: bool
+) -> Iterator[list[Batch]]:
     """Each plan's mini-batches in order, made here or ahead of time in other `processes`."""
     if not processes:
-        return (batches.draw(plan, mapper) for plan in plans)
+        return (batches[plan] for plan in plans)
     # A plain fork would inherit thread pools, such as OpenCV's, without their threads.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__])

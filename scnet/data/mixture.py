@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from scnet.data.loader import Batch, Batches, BatchPlan, ClassMap, Mapper
+from scnet.data.loader import Batch, Batches, BatchPlan, ClassMap
 
 # Pascal VOC's names for COCO's classes.
 _SYNONYMS = {"aeroplane": "airplane", "motorbike": "motorcycle", "sofa": "couch", "tvmonitor": "tv"}
@@ -30,9 +30,9 @@ class MixedBatches(Batches):
     def __init__(self, main: Batches, extra: Sequence[Batches]) -> None:
         self.main, self.extra, self.split = main, extra, main.split
 
-    def draw(self, plan: BatchPlan, mapper: Mapper = map) -> list[Batch]:
+    def __getitem__(self, plan: BatchPlan) -> list[Batch]:
         step, odd = divmod(plan.step, 2)
         if not odd:
-            return self.main.draw(plan._replace(step=step), mapper)
+            return self.main[plan._replace(step=step)]
         step, turn = divmod(step, len(self.extra))
-        return self.extra[turn].draw(plan._replace(step=step), mapper)
+        return self.extra[turn][plan._replace(step=step)]

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import threading
 from collections.abc import Hashable
 from contextlib import suppress
 from copy import deepcopy
@@ -17,6 +16,7 @@ from torch import Tensor, nn
 
 from scnet.data.images import Pixels
 from scnet.data.letterbox import letterbox
+from scnet.data.shared_memory import shared_copy
 from scnet.files import digest, user_cache
 from scnet.training.device import to_input
 
@@ -38,7 +38,7 @@ class FeatureCache:
         self.root = user_cache() / "features"
         self.root.mkdir(parents=True, exist_ok=True)
         self._paths: dict[Hashable, Path] = {}
-        self.room = _make_room(self.root, limit)
+        self.room = shared_copy(torch.tensor(_make_room(self.root, limit)))
 
     def __call__(self, image: Pixels, name: Hashable = None) -> NDArray[np.float16]:
         """An image that has a `name` is hashed only the first time."""
@@ -57,7 +57,7 @@ class FeatureCache:
             features = self._runner(images)[0].permute(1, 2, 0).half().contiguous().numpy()
         if features.nbytes <= self.room:
             self.room -= features.nbytes
-            staging = path.with_name(f"{os.getpid()}-{threading.get_ident()}.npy")
+            staging = path.with_name(f"{os.getpid()}.npy")
             with suppress(OSError):  # a full disk costs time, and not the run
                 np.save(staging, features)
                 staging.replace(path)

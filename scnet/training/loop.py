@@ -8,20 +8,20 @@ from pathlib import Path
 
 import torch
 
-from scnet.data.loader import BatchPlan, load_batches
+from scnet.data.loader import BatchPlan
 from scnet.errors import UserError
 from scnet.progress import progress, say
 from scnet.training.clock import Clock
 from scnet.training.cuda_graph_step import CudaGraphStepper
 from scnet.training.defaults import RunSize
-from scnet.training.device import images_that_fit, loader_processes
+from scnet.training.device import images_that_fit
+from scnet.training.forked_step import ForkedStepper, process_count
 from scnet.training.process_group import ProcessGroup, split_evenly
 from scnet.training.recipe import Recipe
 from scnet.training.schedule import augmentation, learning_rate, sample_shape
 from scnet.training.state import Checkpoint, LogEntry, TrainerState
 from scnet.training.step import Stepper
 from scnet.training.task import Task
-from scnet.training.threaded_step import ThreadedStepper, thread_count
 
 _CHECK_EVERY = 20  # steps between looks at the loss, each of which waits for the device
 
@@ -48,13 +48,9 @@ def fit(
     stepper, slices = _stepper(checkpoint, task, recipe, run_size, group)
     clock = Clock(state, recipe, run_size.steps, group, started)
     plans = _plans(clock, recipe, run_size, len(task.batches.split), slices)
-    processes = loader_processes(group.device)
-    loader = load_batches(
-        task.batches, plans, processes=processes, pinned=processes > 0, mapper=stepper.map
-    )
     losses, checked, score = [], {"loss": math.nan}, ""
-    with progress("Training", 1, visible=group.is_main) as bar:
-        for batches in loader:
+    with stepper.running(len(slices)), progress("Training", 1, visible=group.is_main) as bar:
+        for batches in stepper.load(plans):
             losses.append(stepper(batches, state.step, state.progress))
             clock.tick(validation_steps=task.validation_images / run_size.batch)
             validates = clock.validation_due()
@@ -63,7 +59,8 @@ def fit(
                 checked, losses = _check(losses, checkpoint, group), []
             metrics = checked | {"lr": learning_rate(recipe, state.progress)}
             if validates:
-                metrics |= _validate(checkpoint, task, group, clock)
+                with stepper.between_steps():
+                    metrics |= _validate(checkpoint, task, group, clock)
                 score = f", {task.goal} {metrics[task.goal]:.3f}"
             if saves:
                 state.history += (LogEntry(state.step, state.progress, metrics),)
@@ -99,9 +96,9 @@ def _stepper(
     )
     parts = network, optimiser, task, recipe, group
     fitting = images_that_fit(network, run_size.size, group, optimiser.dtype)
-    threads = thread_count(network, recipe, len(share), group)
-    if threads > 1 and len(share) <= fitting:
-        return ThreadedStepper(*parts, threads), tuple(split_evenly(share, threads))
+    processes = process_count(network, recipe, len(share), group)
+    if processes > 1 and len(share) <= fitting:
+        return ForkedStepper(*parts), tuple(split_evenly(share, processes))
     pieces = max(recipe.mini_batches, math.ceil(len(share) / fitting))
     slices = tuple(piece for piece in split_evenly(share, pieces) if piece)
     wanted = recipe.graphs and group.device.type == "cuda"

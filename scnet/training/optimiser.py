@@ -38,6 +38,7 @@ class Adam:
 
 
 class ParameterGroup(NamedTuple):
+    weights: list[Tensor]
     rule: Adam | Muon
     lr_factor: float
     weight_decay: float
@@ -73,12 +74,17 @@ class Optimiser:
                 rule = Adam(weights, _BETA2[recipe.optimiser])
                 self.state |= rule.state
             factor = recipe.timm_lr if prefix else 1
-            self.groups.append(ParameterGroup(rule, factor, recipe.weight_decay * decays))
+            decay = recipe.weight_decay * decays
+            self.groups.append(ParameterGroup([*weights.values()], rule, factor, decay))
+
+    def weights(self, share: int, shares: int) -> list[Tensor]:
+        """Those that `step` updates for this share."""
+        return [weight for group in self.groups[share::shares] for weight in group.weights]
 
     @torch.no_grad()
     def step(self, step: int, lr: float | Tensor, share: int = 0, shares: int = 1) -> None:
-        """Threads can each take one `share` of the groups."""
-        for rule, factor, weight_decay in self.groups[share::shares]:
+        """Processes can each take one `share` of the groups."""
+        for _, rule, factor, weight_decay in self.groups[share::shares]:
             rule.step(step, lr * factor, weight_decay)
 
 

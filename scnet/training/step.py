@@ -1,16 +1,15 @@
 """One optimiser step: mixed precision, gradient accumulation, CmBN and DDP."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 from torch import Tensor, nn
 
-from scnet.data.loader import Batch
+from scnet.data.loader import Batch, BatchPlan, load_batches
 from scnet.model.cmbn import CmBN
 from scnet.model.network import Network
-from scnet.training.device import to_input
+from scnet.training.device import loader_processes, to_input
 from scnet.training.optimiser import Optimiser
 from scnet.training.process_group import ProcessGroup
 from scnet.training.recipe import Recipe
@@ -18,7 +17,7 @@ from scnet.training.schedule import dropblock_size, learning_rate
 from scnet.training.task import Task
 
 
-class Forward(nn.Module):
+class _Forward(nn.Module):
     """The task's forward pass as a module, which is what DDP wraps."""
 
     def __init__(self, network: Network, task: Task) -> None:
@@ -27,6 +26,11 @@ class Forward(nn.Module):
 
     def forward(self, images: Tensor, features: Tensor) -> object:
         return self.task.forward(self.network, images, features)
+
+
+def loss_scale(objects: float, images: float) -> Tensor:
+    """What turns a task's two sums into means over the whole batch."""
+    return 1 / torch.tensor([max(objects, 1), images])
 
 
 class Stepper:
@@ -42,7 +46,21 @@ class Stepper:
         self.recipe, self.group, self.dtype = recipe, group, optimiser.dtype
         self.weights = [weight for weight in network.parameters() if weight.requires_grad]
         self.gathering = [module for module in network.modules() if isinstance(module, CmBN)]
-        self.forward = self._share(Forward(network, task))
+        self.forward = self._share(_Forward(network, task))
+
+    @contextmanager
+    def running(self, mini_batches: int) -> Iterator[None]:
+        """Around all of a run's steps."""
+        yield
+
+    @contextmanager
+    def between_steps(self) -> Iterator[None]:
+        """Around other heavy work, such as validation."""
+        yield
+
+    def load(self, plans: Iterable[BatchPlan]) -> Iterator[list[Batch]]:
+        processes = loader_processes(self.group.device)
+        return load_batches(self.task.batches, plans, processes=processes, pinned=processes > 0)
 
     def __call__(self, batches: Sequence[Batch], step: int, progress: float) -> Tensor:
         """Learn from this worker's mini-batches. Returns its loss, still on the device."""
@@ -55,12 +73,8 @@ class Stepper:
             sum(len(batch.objects) for batch in batches),
             sum(len(batch.images) for batch in batches),
         )
-        scale = self.group.size / torch.tensor([max(objects, 1), images])
+        scale = self.group.size * loss_scale(objects, images)
         return self._learn(batches, scale, step, learning_rate(self.recipe, progress))
-
-    def map(self, function: Callable[..., Any], *items: Iterable[Any]) -> Iterator[Any]:
-        """Calls `function` for each mini-batch, in the threads that a step has."""
-        return map(function, *items)
 
     def _share(self, forward: nn.Module) -> nn.Module:
         # A timm network can hold layers beyond the last map that we take.
@@ -79,19 +93,19 @@ class Stepper:
         losses = []
         for batch in batches:
             with nullcontext() if batch is batches[-1] else self._no_sync():
-                loss = self._loss(self.forward, batch, scale)
+                loss = self._loss(batch, scale)
                 loss.backward()
             losses.append(loss.detach())
         for norm in self.gathering:
             norm.end_step()
         return torch.stack(losses).sum()
 
-    def _loss(self, forward: nn.Module, batch: Batch, scale: Tensor) -> Tensor:
+    def _loss(self, batch: Batch, scale: Tensor) -> Tensor:
         device = self.group.device
         batch = Batch._make(tensor.to(device, non_blocking=True) for tensor in batch)
         with torch.autocast(device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
             images = to_input(batch.images, device, self.dtype)
-            output = forward(images, batch.features.to(self.dtype).permute(0, 3, 1, 2))
+            output = self.forward(images, batch.features.to(self.dtype).permute(0, 3, 1, 2))
         return (self.task.loss(output, batch) * scale.to(device, non_blocking=True)).sum()
 
     def _no_sync(self) -> AbstractContextManager[None]:
