@@ -5,15 +5,17 @@ from typing import Annotated
 
 import typer
 
+from scnet.data.limits import LOSS_SHARE
+
 
 def prepare(
     source: Annotated[
-        Path, typer.Argument(help="A dataset's folder or archive, or its COCO file or data.yaml.")
+        Path, typer.Argument(help="A dataset's folder or archive, or its label file or data.yaml.")
     ],
     out: Annotated[Path, typer.Option(help="The folder to write.")],
     layout: Annotated[
         str | None,
-        typer.Option(help="coco, yolo, voc, cvat, labelme or folders, if more than one fits."),
+        typer.Option(help="coco, yolo, voc, cvat, labelme, labelstudio, csv or folders."),
     ] = None,
     size: Annotated[
         int, typer.Option(min=32, help="The training resolution at which to report box sizes.")
@@ -21,6 +23,9 @@ def prepare(
     ray: Annotated[
         bool | None, typer.Option("--ray/--no-ray", help="Pack on Ray Data. Default: if large.")
     ] = None,
+    max_loss: Annotated[
+        float, typer.Option(min=0, max=1, help="The share of the labels that may be left out.")
+    ] = LOSS_SHARE,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace another source's prepared data in --out.")
     ] = False,
@@ -36,7 +41,7 @@ def prepare(
     from scnet.outputs import claim_folder
 
     with claim_folder(out, MANIFEST, source, overwrite=overwrite):
-        dataset = prepare_dataset(source, out, layout=layout, use_ray=ray)
+        dataset = prepare_dataset(source, out, layout=layout, use_ray=ray, max_loss=max_loss)
     summary = read_json(out / SUMMARY)
     print(*describe(dataset, summary, size), sep="\n")
     print(f"Prepared {source} ({summary['layout']} layout) in {out}.")

@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from pipeline.cluster.connection import connected, is_private
+from scnet.data.limits import LOSS_SHARE
 from scnet.data.packing import PackedShard, ShardTask, map_in_threads
 from scnet.data.prepare import prepare
 from scnet.data.shards import Dataset
@@ -20,7 +21,12 @@ FEW_CORES = 4  # on one machine with up to this many cores, threads are as fast 
 
 
 def prepare_dataset(
-    source: Path, out: Path, *, layout: str | None = None, use_ray: bool | None = None
+    source: Path,
+    out: Path,
+    *,
+    layout: str | None = None,
+    use_ray: bool | None = None,
+    max_loss: float = LOSS_SHARE,
 ) -> Dataset:
     """Prepare `source` into `out`. The result is the same with Ray and without."""
 
@@ -32,7 +38,7 @@ def prepare_dataset(
             function, jobs
         )
 
-    return prepare(source, out, layout=layout, mapper=mapper)
+    return prepare(source, out, layout=layout, mapper=mapper, max_loss=max_loss)
 
 
 def _nodes_reach(source: Path, out: Path) -> bool:

@@ -60,6 +60,16 @@ class Unpacker:
             with self._new_spool().open("wb") as spool:
                 return dict(read(name, self._as_file(blob), spool))
 
+    def sizes(self, name: str, blob: Blob) -> Iterator[tuple[str, int]]:
+        """The path and size of each file in an archive, without unpacking any."""
+        with _damage_reported(name):
+            if name.lower().endswith(".zip"):
+                with zipfile.ZipFile(self._as_file(blob)) as archive:
+                    yield from ((_zip_name(info), info.file_size) for info in archive.infolist())
+            else:
+                with tarfile.open(self._as_file(blob)) as tar:
+                    yield from ((path, info.size) for path, info in self._tar_files(name, tar))
+
     def extract_zip(self, path: Path) -> Path:
         """Unpack a zip as loose files into the scratch folder, checking every member's CRC."""
         with _damage_reported(str(path)), zipfile.ZipFile(path) as archive:

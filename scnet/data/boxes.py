@@ -4,7 +4,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scnet.data.images import TURNS
-from scnet.data.listing import AREA, CORNERS, CROWD, IMAGE, LABEL, X1, X2, Y1, Y2, Listing
+from scnet.data.listing import (
+    ANY_CLASS,
+    AREA,
+    CORNERS,
+    CROWD,
+    IMAGE,
+    LABEL,
+    X1,
+    X2,
+    Y1,
+    Y2,
+    Listing,
+)
 from scnet.data.repairs import Repair
 
 Rows = NDArray[np.float64]  # (K, 8), with the columns of scnet.data.listing
@@ -23,12 +35,13 @@ def clean_boxes(
     rows = rows[usable[rows[:, IMAGE].astype(np.int64)]]
     rows = rows[np.argsort(rows[:, IMAGE], kind="stable")]
     sizes = np.tile(info["size"][rows[:, IMAGE].astype(np.int64)], 2)  # (K, 4): w, h, w, h
-    if listing.relative:
-        rows[:, CORNERS] *= sizes
+    relative = np.array([sample.relative for sample in listing.samples])
+    chosen = relative[rows[:, IMAGE].astype(np.int64)]
+    rows[chosen, CORNERS] *= sizes[chosen]
 
     def note(kind: Repair, rows: Rows, chosen: NDArray[np.bool_]) -> None:
         names = list(listing.classes)
-        for row in rows[chosen]:
+        for row in rows[chosen & (rows[:, LABEL] != ANY_CLASS)]:
             box = ", ".join(f"{value:g}" for value in row[CORNERS].round(2))
             detail = f"{names[int(row[LABEL])]!r} at [{box}]: {kind.value}"
             sample, dropped = listing.samples[int(row[IMAGE])], int(kind in _DROPPING)
@@ -54,6 +67,15 @@ def clean_boxes(
     areas = ((rows[:, X2] - rows[:, X1]) * (rows[:, Y2] - rows[:, Y1])).round(2 * _DECIMALS)
     rows[:, AREA] = np.where(rows[:, AREA] > 0, rows[:, AREA], areas)
     return rows, misfits
+
+
+def with_regions_for_each_class(rows: Rows, classes: int) -> Rows:
+    """COCO ignores a region for one class, so a region of ANY_CLASS becomes a row for each."""
+    if not (regions := rows[:, LABEL] == ANY_CLASS).any():
+        return rows
+    rows = np.repeat(rows, np.where(regions, classes, 1), axis=0)
+    rows[rows[:, LABEL] == ANY_CLASS, LABEL] = np.tile(np.arange(classes), regions.sum())
+    return rows
 
 
 def _repeats(rows: Rows) -> NDArray[np.bool_]:

@@ -12,6 +12,6 @@ ARCHIVE_MEMBERS = 5_000_000
 ARCHIVE_EXPANSION = 100  # unpacked bytes for each byte of archive ...
 ARCHIVE_ALLOWANCE = 256 << 20  # ... once more than this has been unpacked
 
-# More unreadable images than both of these mean a damaged copy, not a stray file.
-UNREADABLE_IMAGES = 5
-UNREADABLE_SHARE = 0.05
+LOSS_SHARE = 0.05  # of the objects or images, which may be left out before that is an error
+BACKGROUND_SHARE = 0.1  # of a split's images, which may lack a label file and count as background
+STRAY_FAULTS = 5  # so few are within either share, unless they are most of a small dataset

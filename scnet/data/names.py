@@ -19,6 +19,7 @@ _SPLIT_WORDS = {
     **dict.fromkeys(("test", "testing", "testset"), TEST),
 }
 _NEUTRAL = re.compile(r"((jpe?g|png)?(images?|imgs?)|labels?|annotations?|ann(ot)?s?|xmls?|txts?)?")
+_CLASS_LIST = re.compile(r".*\.(names|labels)|_?(predefined_)?(classes|labels|names)\.txt")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
@@ -50,6 +51,11 @@ def is_neutral(folder: str) -> bool:
     return bool(_NEUTRAL.fullmatch(folder.lower()))
 
 
+def is_class_list(name: str) -> bool:
+    """Whether a file is named like a list of classes, such as classes.txt or obj.names."""
+    return bool(_CLASS_LIST.fullmatch(fold(base(name))))
+
+
 def shared_start(paths: Sequence[Sequence[str]]) -> int:
     """How many leading parts all of `paths` have in common."""
     columns = zip(*paths, strict=False)
@@ -58,7 +64,7 @@ def shared_start(paths: Sequence[Sequence[str]]) -> int:
 
 @lru_cache(maxsize=4096)
 def split_named(path: str, whole: bool = False) -> str | None:
-    """The split that the innermost telling part of `path` names, as in `instances_val2017`.
+    """The split that `path` names, as in `instances_val2017`. An inner part wins.
 
     With `whole`, a part counts only if it has no other word.
     """

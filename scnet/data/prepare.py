@@ -7,24 +7,28 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scnet.data import limits
+from scnet.data.accounting import LOSS_ADVICE, check_losses, skip_unlabelled, too_many
 from scnet.data.archives import ARCHIVE_SUFFIX
-from scnet.data.boxes import clean_boxes
+from scnet.data.boxes import clean_boxes, with_regions_for_each_class
+from scnet.data.images import HEIC_REFUSAL, HEIC_SUFFIXES
 from scnet.data.listing import CROWD, DETECTION, IMAGE, Listing
-from scnet.data.names import SPLITS, TRAIN, VAL
+from scnet.data.names import SPLITS, TRAIN, VAL, suffix
 from scnet.data.packing import Mapper, map_in_threads, pack_images
 from scnet.data.pixel_range import PixelRange, choose_range
 from scnet.data.readers.layouts import check_layout, read_source
 from scnet.data.repairs import Repair
 from scnet.data.shards import FORMAT, MANIFEST, Dataset, is_prepared
+from scnet.data.source import locate, open_tree
 from scnet.data.splits import assign_splits
 from scnet.data.summary import SHEET, SUMMARY, repair_lines, write_summary
-from scnet.data.tree import locate, open_tree, walk
+from scnet.data.tree import walk
 from scnet.data.writing import write_dataset
 from scnet.errors import UserError
 from scnet.files import digest, read_json, staged_folder, user_cache
@@ -39,11 +43,13 @@ def prepare(
     mapper: Mapper = map_in_threads,
     whole: bool = False,
     earlier: Path | None = None,
+    max_loss: float = limits.LOSS_SHARE,
 ) -> Dataset:
     """Prepare `source` into the folder `out`, whole or not at all. The source is only read.
 
     With `whole`, every labelled image is in the validation split. If a validation split has to be
     made, images keep the sides that they have in the prepared folder `earlier`, by default `out`.
+    It is an error to leave out more than the share `max_loss` of the objects or images.
     """
     source, out = Path(source), Path(out)
     check_layout(layout)
@@ -54,7 +60,7 @@ def prepare(
             if is_prepared(source):
                 _copy(Dataset(source), folder)
             else:
-                _build(source, folder, layout, mapper, whole, _sides(earlier or out))
+                _build(source, folder, layout, mapper, whole, _sides(earlier or out), max_loss)
         dataset = Dataset(out)
         for split in set(old_splits) & set(SPLITS):
             if split not in dataset.splits or dataset.kind != DETECTION:
@@ -101,12 +107,12 @@ def source_fingerprint(source: Path) -> str:
         root, chosen = locate(source)
         files = walk(root) if root.is_dir() else [(root.name, root)]
         total = hashlib.sha256()
-        for name, entry in files:
-            status = entry.stat()
+        for name, entry in chain(files, chosen.items()):
+            status = os.stat(entry)  # noqa: PTH116
             total.update(
                 repr((name, status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode()
             )
-    return digest(FORMAT, chosen, total.digest())
+    return digest(FORMAT, next(iter(chosen), None), total.digest())
 
 
 def _build(
@@ -116,16 +122,23 @@ def _build(
     mapper: Mapper,
     whole: bool,
     sides: dict[int, str],
+    max_loss: float,
 ) -> None:
     scratch = folder / "unpacked"
     say(f"Reading {source}")
     tree = open_tree(source, scratch)
-    layout, listing = read_source(tree, layout)
+    if tree.chosen and tree.root.resolve() != source.resolve().parent:
+        say(f"{tree.chosen} describes the images in {tree.root}")
+    layout, listing = read_source(tree, layout, max_loss)
+    skip_unlabelled(listing)
     for name in filter(ARCHIVE_SUFFIX.search, tree.files):
-        listing.repairs.add(Repair.UNUSED_FILE, name, "an archive beside images is not opened")
+        listing.repairs.add(
+            Repair.UNUSED_FILE, name, "it is a backup, is damaged, or has no labels"
+        )
     for sample in listing.samples if whole else ():
         sample.split = sample.split if sample.split in listing.unlabelled else VAL
     _check_listing(listing, source)
+    check_losses(listing, sum(sample.objects for sample in listing.samples), max_loss)
     names = [sample.name for sample in listing.samples]
     info, unreadable, digests = pack_images(names, [tree.files[n] for n in names], folder, mapper)
     del tree
@@ -134,19 +147,25 @@ def _build(
     usable = np.array([name not in unreadable for name in names])
     rows, misfits = clean_boxes(listing, info, usable)
     usable[list(misfits)] = False
-    _skip(listing, Repair.UNREADABLE, unreadable)
-    _skip(listing, Repair.MISFIT, {names[index]: why for index, why in misfits.items()})
+    damaged = {index: unreadable[name] for index, name in enumerate(names) if name in unreadable}
+    _skip(listing, Repair.UNREADABLE, damaged, max_loss)
+    _skip(listing, Repair.MISFIT, misfits, max_loss)
+    check_losses(listing, len(rows), max_loss)
     if whole:  # an image that was in two splits counts once
         firsts = np.unique(info["identity"], return_index=True)[1]
-        usable &= np.isin(np.arange(len(usable)), firsts)
+        for index in np.setdiff1d(np.flatnonzero(usable), firsts).tolist():
+            usable[index] = False
+            listing.skip_image(index, Repair.REPEATED_IMAGE, "the dataset has the same image twice")
     members, near_copies = assign_splits(listing, rows, info, usable, sides)
     _check_boxes(listing, rows, members)
     for index in np.flatnonzero(info["unused_bands"]):
         detail = f"its last {info['unused_bands'][index]} bands are not read"
         listing.repairs.add(Repair.EXTRA_BANDS, names[index], detail)
     pixel_range, warnings = _pixel_range(info["extremes"][usable])
+    objects = sum(listing.samples[i].objects for images in members.values() for i in images)
+    rows = with_regions_for_each_class(rows, len(listing.classes))
     write_dataset(folder, listing, rows, info, members, digests, pixel_range)
-    write_summary(Dataset(folder), layout, listing.repairs, near_copies, warnings)
+    write_summary(Dataset(folder), layout, listing.repairs, objects, near_copies, warnings)
 
 
 def _sides(prepared: Path) -> dict[int, str]:
@@ -193,24 +212,25 @@ def _check_listing(listing: Listing, source: Path) -> None:
         missing = [e for e in listing.repairs.entries() if e["kind"] == "no_image"]
         example = f" For one, {missing[0]['file']}: {missing[0]['reason']}." if missing else ""
         raise UserError(f"None of the images that the labels name is in {source}.{example}")
+    if heic := [s.name for s in listing.samples if suffix(s.name) in HEIC_SUFFIXES]:
+        raise UserError(f"{HEIC_REFUSAL}: {heic[0]} is one of {len(heic):,}.")
     trains = any(sample.split in (TRAIN, None) for sample in listing.samples)
     if listing.kind == DETECTION and trains and not listing.rows:
         raise UserError(f"The training split has no boxes: the labels in {source} are all empty.")
 
 
-def _skip(listing: Listing, kind: Repair, reasons: dict[str, str]) -> None:
+def _skip(listing: Listing, kind: Repair, reasons: dict[int, str], max_loss: float) -> None:
     """Leave a few bad images out. Many of them mean that the whole copy is at fault."""
     total = len(listing.samples)
-    if len(reasons) > min(
-        total / 2, max(limits.UNREADABLE_IMAGES, limits.UNREADABLE_SHARE * total)
-    ):
+    if too_many(len(reasons), total, max_loss):
         cause = "cannot be read" if kind is Repair.UNREADABLE else "do not fit their labels"
-        examples = "".join(f"\n  {name}: {why}" for name, why in list(reasons.items())[:5])
+        examples = [f"\n  {listing.samples[i].name}: {reasons[i]}" for i in list(reasons)[:5]]
         raise UserError(
-            f"{len(reasons):,} of {total:,} images {cause}, too many to skip:{examples}"
+            f"{len(reasons):,} of {total:,} images {cause}, too many to skip:"
+            f"{''.join(examples)}\n{LOSS_ADVICE}"
         )
-    for name, why in reasons.items():
-        listing.repairs.add(kind, name, why)
+    for index, why in reasons.items():
+        listing.skip_image(index, kind, why)
 
 
 def _check_boxes(

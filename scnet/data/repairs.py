@@ -12,7 +12,7 @@ class Repair(Enum):
     ORDERED = "boxes with swapped corners, put in order"
     NO_AREA = "boxes with no area, dropped"
     MERGED = "repeated boxes, merged"
-    POLYGON = "polygons read as their bounds"
+    POLYGON = "polygons and masks read as their bounds"
     ROTATED = "rotated boxes read as their bounds"
     CORNERS = "files whose boxes are corners, not sizes, read as such"
     NO_BOX = "objects with no box, dropped"

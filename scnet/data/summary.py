@@ -33,6 +33,7 @@ def write_summary(
     dataset: Dataset,
     layout: str,
     repairs: Repairs,
+    objects: int,
     near_copies: list[dict[str, str]],
     warnings: list[str],
 ) -> None:
@@ -49,6 +50,7 @@ def write_summary(
         "near_copies_across_splits": len(near_copies),
         "pixel_range": dataset.pixel_range,
         "box_sizes": [found for size in _USUAL_SIZES if (found := box_sizes(opened[0], size))],
+        "objects": {"read": objects, "left_out": sum(entry.objects for entry in repairs.made)},
         "repair_counts": repairs.counts(),
         "repairs": repairs.entries(),
         "near_copies": near_copies,

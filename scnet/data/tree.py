@@ -3,18 +3,22 @@
 Readers reach files through a `Tree` only, so no name inside a label file can open anything else.
 """
 
+import json
 import os
 import posixpath
 import re
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import Any
 from urllib.parse import unquote
 
 from scnet.data import limits
 from scnet.data.archives import ARCHIVE_SUFFIX, Blob, Unpacker, leads_outside
-from scnet.data.images import SUFFIXES
+from scnet.data.images import HEIC_SUFFIXES, SUFFIXES
 from scnet.data.names import (
     base,
     fold,
@@ -28,8 +32,11 @@ from scnet.data.names import (
 from scnet.data.shards import is_prepared
 from scnet.errors import UserError
 
-_POINTER_SUFFIXES = {".json", ".yaml", ".yml"}
-_LABEL_SUFFIXES = _POINTER_SUFFIXES | {".xml", ".txt", ".names", ".labels", ".data", ".csv", ".mat"}
+LABEL_SUFFIXES = {".json", ".xml", ".txt", ".csv", ".tsv"}
+# No reader takes these. They are listed so that they can be named as unused.
+UNREAD_SUFFIXES = {".jsonl", ".ndjson", ".odgt", ".geojson", ".tfrecord", ".record", ".parquet"}
+_OTHER_SUFFIXES = {".yaml", ".yml", ".names", ".labels", ".data", ".mat"}
+_USEFUL_SUFFIXES = SUFFIXES | HEIC_SUFFIXES | LABEL_SUFFIXES | UNREAD_SUFFIXES | _OTHER_SUFFIXES
 _CLUTTER_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "__pycache__"}
 
 
@@ -45,6 +52,18 @@ class Tree:
         self.chosen = chosen
         self._ending_tables: dict[int, dict[str, list[str]]] = {}
         self.images = self.with_suffix(*SUFFIXES)
+        if heic := self.with_suffix(*HEIC_SUFFIXES):  # listed to be refused, unless converted
+            converted = {name.rpartition(".")[0] for name in self.images}
+            self.images += [name for name in heic if name.rpartition(".")[0] not in converted]
+
+    def divide(self, folders: list[str]) -> list["Tree"]:
+        """A tree for each of `folders`, which end in a slash. Files keep their names."""
+        names = list(self.files)
+        spans = [(bisect_left(names, f), bisect_left(names, f[:-1] + "0")) for f in folders]
+        return [
+            Tree(self.root, {name: self.files[name] for name in names[start:end]}, self.chosen)
+            for start, end in spans  # "0" is the character after "/"
+        ]
 
     def with_suffix(self, *suffixes: str) -> list[str]:
         return sorted(name for ending in suffixes for name in self._by_suffix.get(ending, ()))
@@ -65,6 +84,21 @@ class Tree:
         except UnicodeDecodeError as error:
             line = error.object.count(b"\n", 0, error.start) + 1
             raise UserError(f"{name}, line {line}: not UTF-8 text. Save it as UTF-8.") from None
+
+    def json(
+        self,
+        name: str,
+        limit: int = limits.LABEL_FILE_BYTES,
+        object_hook: Callable[[dict[str, Any]], Any] | None = None,
+    ) -> Any:
+        try:
+            return json.loads(self.read(name, limit), object_hook=object_hook)
+        except json.JSONDecodeError as error:
+            raise UserError(f"{name}, line {error.lineno}: not valid JSON ({error.msg}).") from None
+        except UnicodeDecodeError:
+            raise UserError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
+        except RecursionError:
+            raise UserError(f"{name} is nested too deeply to be a label file.") from None
 
     def lines(self, name: str, limit: int = limits.LABEL_FILE_BYTES) -> Iterator[tuple[int, str]]:
         """The lines that are not blank, stripped, with their numbers."""
@@ -102,7 +136,7 @@ class Tree:
         found: list[str] = []
         for length in range(1, len(parts) + 1):
             if not (longer := self._by_ending(length).get("/".join(parts[-length:]))):
-                if length == 2 and parts[-2] in self._telling_folders:
+                if length == 2 and parts[-2] in self._distinctive_folders:
                     return []
                 break
             found = longer
@@ -142,7 +176,7 @@ class Tree:
         return {split for folder in self.image_folders if (split := split_named(folder))}
 
     @cached_property
-    def _telling_folders(self) -> set[str]:
+    def _distinctive_folders(self) -> set[str]:
         """The names of image folders, less those like `images` that any path may hold."""
         return {fold(base(f)) for f in self.image_folders if not is_neutral(base(f))}
 
@@ -166,37 +200,6 @@ def _likeness(name: str, path: str, cited_in: str, split: str | None) -> tuple[i
     )
 
 
-def locate(source: Path) -> tuple[Path, str | None]:
-    """The folder or archive that `source` stands for, and the label file if it names one."""
-    if not source.exists():
-        raise UserError(f"{source} does not exist. Name a dataset's folder or archive.")
-    if source.is_dir() or ARCHIVE_SUFFIX.search(source.name):
-        return source, None
-    if source.suffix.lower() not in _POINTER_SUFFIXES:
-        raise UserError(
-            f"{source} is not a dataset. Name a folder, an archive, a COCO file or a data.yaml."
-        )
-    folder = source.absolute().parent
-    if re.search("annot|label", folder.name, re.IGNORECASE) and not any(
-        suffix(name) in SUFFIXES for name, _ in walk(folder)
-    ):
-        return folder.parent, f"{folder.name}/{source.name}"
-    return folder, source.name
-
-
-def open_tree(source: Path, scratch: Path) -> Tree:
-    """List `source`. Compressed archives are unpacked into the folder `scratch`."""
-    root, chosen = locate(source)
-    if root.is_dir():
-        files = {name: Blob(entry.path, 0, entry.stat().st_size) for name, entry in walk(root)}
-    else:
-        files = {root.name: Blob(str(root.absolute()), 0, root.stat().st_size)}
-    if chosen and chosen not in files:
-        raise UserError(f"{source} is a hidden file. Rename it.")
-    files = _expand_archives(files, scratch)
-    return Tree(root, files if chosen else _unwrapped(files, root), chosen)
-
-
 def walk(root: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
     """Every image, label file and archive under `root`, in a fixed order.
 
@@ -212,7 +215,7 @@ def _walk(
     if len(above) > limits.FOLDER_DEPTH:
         raise UserError(f"{folder} is nested deeper than the limit of {limits.FOLDER_DEPTH}.")
     with os.scandir(folder) as scan:
-        names = {entry.name: entry for entry in scan if not _is_clutter(entry.name)}
+        names = {_as_utf8(entry.name): entry for entry in scan if not _is_clutter(entry.name)}
     for name in sorted(names):
         entry = names.pop(name)  # an entry keeps its stat, which adds up over a million files
         if entry.is_dir():
@@ -226,6 +229,11 @@ def _walk(
                 _check_link(Path(entry.path), above)
             if entry.is_file():
                 yield prefix + name, entry
+
+
+def _as_utf8(name: str) -> str:
+    """Label files spell names in UTF-8, whatever the locale says of the file system."""
+    return name if name.isascii() else os.fsencode(name).decode("utf-8", "surrogateescape")
 
 
 def _check_link(link: Path, inside: tuple[Path, ...]) -> None:
@@ -242,15 +250,14 @@ def _is_clutter(part: str) -> bool:
 
 
 def _is_useful(name: str) -> bool:
-    ending = suffix(name)
-    return ending in SUFFIXES or ending in _LABEL_SUFFIXES or bool(ARCHIVE_SUFFIX.search(name))
+    return suffix(name) in _USEFUL_SUFFIXES or bool(ARCHIVE_SUFFIX.search(name))
 
 
-def _expand_archives(files: dict[str, Blob], scratch: Path) -> dict[str, Blob]:
-    """Open archives, level by level, until images appear. One beside images is only a backup."""
+def expand_archives(files: dict[str, Blob], scratch: Path) -> dict[str, Blob]:
+    """Open archives, level by level, until images appear. Beside images, only further exports."""
     unpacker = Unpacker(scratch, sum(blob.size for blob in files.values()))
     for _ in range(limits.ARCHIVE_NESTING):
-        for name in _archives_to_open(files):
+        for name in _archives_to_open(files, scratch):
             prefix = ARCHIVE_SUFFIX.sub("", name)
             for member, blob in unpacker.members(name, files.pop(name)).items():
                 parts = member.split("/")
@@ -260,24 +267,52 @@ def _expand_archives(files: dict[str, Blob], scratch: Path) -> dict[str, Blob]:
                     )
                 if _is_useful(member) and not any(map(_is_clutter, parts)):
                     files[f"{prefix}/{member}"] = blob
-    if deeper := _archives_to_open(files):
+    if deeper := _archives_to_open(files, scratch):
         raise UserError(
             f"{deeper[0]} is nested deeper than the limit of {limits.ARCHIVE_NESTING} archives."
         )
     return files
 
 
-def _archives_to_open(files: dict[str, Blob]) -> list[str]:
+def _archives_to_open(files: dict[str, Blob], scratch: Path) -> list[str]:
     archives = [name for name in files if ARCHIVE_SUFFIX.search(name)]
-    if archives and any(suffix(name) in SUFFIXES for name in files):
+    if not archives:
+        return []
+    images = {(base(name), blob.size) for name, blob in files.items() if suffix(name) in SUFFIXES}
+    if not images:
+        return archives
+    folders = {folder_of(name) for name in files}
+    folders |= {str(above) for folder in folders for above in PurePosixPath(folder).parents}
+    return [
+        name
+        for name in archives
+        if ARCHIVE_SUFFIX.sub("", name) not in folders  # or else it has been unpacked there
         # ImageNet's training tar holds one tar a class, and its devkit holds val's labels.
-        folders = {folder_of(name) for name in files}
-        wanted = [name for name in archives if re.fullmatch(r"n\d{8}|.*devkit.*", stem(name))]
-        return [name for name in wanted if ARCHIVE_SUFFIX.sub("", name) not in folders]
-    return archives
+        and (
+            re.fullmatch(r"n\d{8}|.*devkit.*", stem(name))
+            or _is_further_export(name, files[name], images, scratch)
+        )
+    ]
 
 
-def _unwrapped(files: dict[str, Blob], root: Path) -> dict[str, Blob]:
+def _is_further_export(name: str, blob: Blob, images: set[tuple[str, int]], scratch: Path) -> bool:
+    """Whether an archive has labels and mostly new images, unlike a backup of `images`."""
+    known = new = labels = 0
+    with suppress(UserError):  # it is reported as unused
+        for member, size in Unpacker(scratch / "listed", blob.size).sizes(name, blob):
+            if suffix(member) in SUFFIXES and not any(
+                map(_is_clutter, member.lstrip("./").split("/"))
+            ):
+                is_known = (base(member), size) in images
+                known, new = known + is_known, new + (not is_known)
+            labels += suffix(member) in LABEL_SUFFIXES
+            if known > new + 100:  # spare a large backup the reading
+                break
+        return new > known and labels > 0
+    return False
+
+
+def unwrapped(files: dict[str, Blob], root: Path) -> dict[str, Blob]:
     """Drop the folders that wrap everything, so that `my_test_set/` is not taken for a split."""
     ends = [name.split("/")[:-1] for name in (min(files, default=""), max(files, default=""))]
     wrappers = ends[0][: shared_start(ends)]

@@ -1,16 +1,16 @@
 """COCO JSON: the official layout, Roboflow's, or one file beside a folder of images."""
 
-import json
 import re
 from collections import Counter
 from typing import Any
 
+import numpy as np
+
 from scnet.data import limits
 from scnet.data.listing import (
-    Corners,
+    IMAGE,
     Listing,
     Sample,
-    bounds,
     class_name,
     declared_size,
     flag,
@@ -29,6 +29,7 @@ from scnet.data.names import (
     split_named,
     stem,
 )
+from scnet.data.readers.coco_boxes import box_of, mend_convention
 from scnet.data.repairs import Repair
 from scnet.data.tree import Tree
 from scnet.errors import UserError
@@ -75,6 +76,10 @@ def _is_coco(tree: Tree, name: str) -> bool:
 
 def read(tree: Tree, files: list[str]) -> Listing:
     listing = Listing()
+    for name in sorted(set(tree.with_suffix(".json")) - set(files)):
+        if _OFFICIAL.fullmatch(base(name)) or _OTHER_TASKS.match(base(name)):
+            listing.accounted.add(name)
+            listing.repairs.add(Repair.UNUSED_FILE, name, "it is for another year or task of COCO")
     splits = {name: split_named(f"{folder_of(name)}/{stem(name)}") for name in files}
     whole: list[str] = []
     if {TRAIN, VAL} <= set(splits.values()):
@@ -86,16 +91,10 @@ def read(tree: Tree, files: list[str]) -> Listing:
     for name in sorted(
         files, key=lambda name: (name in whole, SPLITS.index(splits[name] or TRAIN))
     ):
-        if name in whole and _repeats(tree, name, described):
-            listing.repairs.add(Repair.UNUSED_FILE, name, "the splits have their own files")
-        else:
+        if not (name in whole and _repeats(tree, name, described)):
+            listing.accounted.add(name)
             _read_file(tree, name, splits[name], listing, described)
     listing.split_by_folders()
-    used = {image for _, image in described}
-    folders = set(map(folder_of, used))
-    for image in tree.images:
-        if image not in used and folder_of(image) in folders:
-            listing.repairs.add(Repair.UNUSED_IMAGE, image, "no COCO file lists it")
     return listing
 
 
@@ -117,17 +116,39 @@ def _read_file(
 ) -> None:
     content = _parse(tree, name)
     annotations = _records(content, "annotations", name)
-    images = _read_images(tree, name, split, _records(content, "images", name), listing, described)
+    first_image, first_row = len(listing.samples), len(listing.box_rows())
+    records = _records(content, "images", name)
+    images = _read_images(tree, name, split, records, listing, described)
     labels = _read_categories(name, _records(content, "categories", name), annotations, listing)
-    if split == TEST and not annotations:
-        listing.unlabelled.add(TEST)
+    for sample in listing.samples[first_image:] if split == TEST and not annotations else ():
+        sample.labelled = False
+    orphans: Counter[Id] = Counter()
     for position, annotation in enumerate(annotations):
         try:
-            _read_annotation(name, annotation, images, labels, listing)
+            _read_annotation(name, annotation, images, labels, listing, orphans)
         except ValueError as error:
             if isinstance(error, UserError):
                 raise
             raise UserError(f"{name}, annotations[{position}]: {error}.") from None
+    for (image_id, place), record in zip(images.items(), records, strict=True):
+        if place is None:
+            detail = f"{_file_name(record, name)} is not in the dataset"
+            listing.repairs.add(Repair.NO_IMAGE, name, detail, orphans.pop(image_id, 0))
+    for image_id, objects in orphans.items():
+        listing.repairs.add(Repair.NO_IMAGE, name, f'{image_id!r} is not in "images"', objects)
+    _check_convention(name, listing, first_image, first_row)
+
+
+def _check_convention(name: str, listing: Listing, first_image: int, first_row: int) -> None:
+    rows = listing.box_rows()[first_row:]
+    sizes = np.array([s.declared or (np.nan, np.nan) for s in listing.samples[first_image:]])
+    try:
+        if len(rows) and mend_convention(rows, sizes[rows[:, IMAGE].astype(int) - first_image]):
+            listing.repairs.add(Repair.CORNERS, name, 'each "area" shows that "bbox" holds corners')
+    except ValueError as error:
+        raise UserError(
+            f'{name}: {error}. In COCO, "bbox" is [left, top, width, height] in pixels.'
+        ) from None
 
 
 def _parse(tree: Tree, name: str) -> JsonObject:
@@ -143,14 +164,7 @@ def _parse(tree: Tree, name: str) -> JsonObject:
                     raise too_many_boxes(f"{name}: image {image}")
         return record
 
-    try:
-        content = json.loads(tree.read(name, limits.INDEX_FILE_BYTES), object_hook=slim)
-    except json.JSONDecodeError as error:
-        raise UserError(f"{name}, line {error.lineno}: not valid JSON ({error.msg}).") from None
-    except UnicodeDecodeError:
-        raise UserError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
-    except RecursionError:
-        raise UserError(f"{name} is nested too deeply to be a COCO file.") from None
+    content = tree.json(name, limits.INDEX_FILE_BYTES, object_hook=slim)
     if not isinstance(content, dict) or "images" not in content:
         raise UserError(f'{name} is not a COCO file: it has no "images" list.')
     return content
@@ -201,15 +215,11 @@ def _read_images(
     ids = _ids(records, "images", name)
     paths = [_file_name(record, name) for record in records]
     found = _find_images(tree, name, split, paths)
-    if paths and not any(found):
-        detail = f"{paths[0]} is not in the dataset, nor is any other of its {len(paths):,} images"
-        listing.repairs.add(Repair.NO_IMAGE, name, detail)
-        return dict.fromkeys(ids)
     own: dict[str | None, int] = {}
-    for image_id, record, written, image in zip(ids, records, paths, found, strict=True):
+    for image_id, record, image in zip(ids, records, found, strict=True):
         if image is None:
-            listing.repairs.add(Repair.NO_IMAGE, name, f"{written} is not in the dataset")
-        elif image in own:
+            continue
+        if image in own:
             listing.repairs.add(Repair.REPEATED_IMAGE, image, f"{name} lists it under two ids")
         elif (other := described.setdefault((split or TRAIN, image), name)) != name:
             raise UserError(
@@ -280,38 +290,21 @@ def _read_annotation(
     images: dict[Id, int | None],
     labels: dict[Id, int],
     listing: Listing,
+    orphans: Counter[Id],
 ) -> None:
     image_id, category = _id(record, "image_id"), _id(record, "category_id")
     if category not in labels:
         raise ValueError(f'category {category!r} is not among the "categories"')
-    if image_id not in images:
-        listing.repairs.add(Repair.NO_IMAGE, name, f"an annotation of unlisted image {image_id!r}")
     if (image := images.get(image_id)) is None:
+        orphans[image_id] += 1
         return
-    if record.get("bbox"):
-        corners = _corners(record["bbox"])
-    elif points := _outline(record.get("segmentation")):
-        corners = bounds(points)
-        listing.repairs.add(Repair.POLYGON, listing.samples[image].name)
-    else:
-        listing.repairs.add(Repair.NO_BOX, name, f"annotation {record.get('id')!r:.40}")
+    corners, repair = box_of(record)
+    if corners is None:
+        listing.repairs.add(
+            Repair.NO_BOX, name, f"annotation {record.get('id')!r:.40} has no box", 1
+        )
         return
+    if repair:
+        listing.repairs.add(repair, listing.samples[image].name)
     crowd = flag(record.get("iscrowd")) or flag(record.get("ignore"))
     listing.add_box(image, corners, labels[category], crowd, number(record.get("area") or 0))
-
-
-def _corners(bbox: object) -> Corners:
-    if not isinstance(bbox, list) or len(bbox) != 4:
-        raise ValueError(f'"bbox" must be [x, y, width, height], not {bbox!r:.60}')
-    x, y, width, height = map(number, bbox)
-    return x, y, x + width, y + height
-
-
-def _outline(segmentation: object) -> list[float]:
-    """All the points of an object's polygons, as [x, y, x, y, ...]."""
-    if not isinstance(segmentation, list):
-        return []
-    polygons = segmentation if all(isinstance(p, list) for p in segmentation) else [segmentation]
-    if any(len(polygon) % 2 for polygon in polygons):
-        raise ValueError("a polygon has an odd number of coordinates")
-    return [number(value) for polygon in polygons for value in polygon]

@@ -20,7 +20,6 @@ from scnet.data.names import (
     split_named,
     stem,
 )
-from scnet.data.repairs import Repair
 from scnet.data.tree import Tree
 from scnet.errors import UserError
 
@@ -41,15 +40,11 @@ def read(tree: Tree, _: list[str]) -> Listing:
     titles = sorted({title for _, title in places.values() if title})
     labels = {title: listing.add_class(title, None, title) for title in titles}
     flat = [image for image in tree.images if places[folder_of(image)] == (VAL, None)]
-    stated = _flat_labels(tree, flat, titles) if flat else {}
+    stated = _flat_labels(tree, flat, titles, listing) if flat else {}
     for image in tree.images:
         split, title = places[folder_of(image)]
         if title := title or stated.get(image):
             listing.add_image(Sample(image, split, label=labels[title]))
-        else:
-            listing.repairs.add(
-                Repair.UNUSED_IMAGE, image, "no folder or label file gives its class"
-            )
     return listing
 
 
@@ -79,7 +74,9 @@ def _class_among(parts: list[str]) -> str | None:
     return next((part for part in parts if not (is_neutral(part) or part == "masks")), None)
 
 
-def _flat_labels(tree: Tree, images: list[str], classes: list[str]) -> dict[str, str]:
+def _flat_labels(
+    tree: Tree, images: list[str], classes: list[str], listing: Listing
+) -> dict[str, str]:
     """The classes of validation images that lie in one folder."""
     names = [n for n in tree.with_suffix(".txt", ".csv") if _VAL_LABELS.search(fold(base(n)))]
     for name in names:
@@ -92,6 +89,7 @@ def _flat_labels(tree: Tree, images: list[str], classes: list[str]) -> dict[str,
         else:
             found = _by_name(name, rows, images, classes)
         if found:
+            listing.accounted.add(name)
             return found
     raise UserError(
         f"The images in {folder_of(images[0])} are in no class folder, and no label file gives "

@@ -1,15 +1,22 @@
 """Match images with label files of their own, as YOLO, VOC and LabelMe keep them."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
+from urllib.parse import unquote
 
 from scnet.data.images import SUFFIXES
+from scnet.data.listing import Listing
 from scnet.data.names import fold, folder_of, is_neutral, split_named, stem, suffix
-from scnet.data.repairs import Repair, Repairs
+from scnet.data.repairs import Repair
 from scnet.errors import UserError
 
 Member = tuple[str, str | None]  # an image and its split
+
+
+def pairing_key(name: str) -> str:
+    """Label Studio writes a name URL-encoded for the label file, and plain for the image."""
+    return fold(unquote(name))
 
 
 def pair(images: list[str], labels: list[str]) -> dict[str, str]:
@@ -19,17 +26,17 @@ def pair(images: list[str], labels: list[str]) -> dict[str, str]:
     """
     by_place, by_stem = defaultdict(list), defaultdict(list)
     for image in images:
-        key = fold(stem(image))
+        key = pairing_key(stem(image))
         by_place[_place(folder_of(image)), key].append(image)
         by_stem[key].append(image)
     pairs: dict[str, str] = {}
     for label in labels:
-        if found := by_place.get((_place(folder_of(label)), fold(_image_stem(label)))):
+        if found := by_place.get((_place(folder_of(label)), pairing_key(_image_stem(label)))):
             _claim(pairs, found, label)
     # Folders that do not mirror each other, like CVAT's obj_train_data and images, go by stem.
     mirrored = {folder_of(name) for both in pairs.items() for name in both}
     for label in sorted(set(labels) - set(pairs.values())):
-        namesakes = by_stem.get(fold(_image_stem(label)), ())
+        namesakes = by_stem.get(pairing_key(_image_stem(label)), ())
         if found := [image for image in namesakes if _may_pair(image, label, mirrored)]:
             _claim(pairs, found, label)
     return pairs
@@ -45,23 +52,26 @@ def members_by_folder(images: list[str], pairs: dict[str, str]) -> list[Member]:
     ]
 
 
-def note_leftovers(
-    images: list[str],
+def report_leftovers(
     labels: Iterable[str],
     pairs: dict[str, str],
     members: list[Member],
-    repairs: Repairs,
+    listing: Listing,
+    count_objects: Callable[[str], int],
+    unlisted_is_intended: bool = False,
 ) -> None:
-    """Count the images with no label file, and the files that the dataset does not use."""
+    """Report the label files that have no image, and the labelled images that are in no split."""
     used, paired = {image for image, _ in members}, set(pairs.values())
-    for image in images:
+    for image, label in pairs.items():
         if image not in used:
-            repairs.add(Repair.UNUSED_IMAGE, image)
-        elif image not in pairs:
-            repairs.add(Repair.NO_LABEL_FILE, image)
+            detail, objects = f"it has labels, {label}, but is in no split", count_objects(label)
+            listing.repairs.add(Repair.UNUSED_IMAGE, image, detail, objects, unlisted_is_intended)
+            listing.accounted.add(image)
     for label in labels:
         if label not in paired:
-            repairs.add(Repair.NO_IMAGE, label)
+            listing.repairs.add(
+                Repair.NO_IMAGE, label, "no image has its name", count_objects(label)
+            )
 
 
 @lru_cache(maxsize=4096)

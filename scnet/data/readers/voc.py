@@ -4,15 +4,17 @@ Coordinates are taken as written: pixels count from 0, and `xmax` is the box's f
 exact for most labelling tools, and within a pixel for official VOC, which counts from 1.
 """
 
+import math
 import re
 from collections import defaultdict
+from functools import partial
 from xml.etree.ElementTree import Element
 
 from scnet.data import limits
-from scnet.data.listing import Corners, Listing, Sample, bounds, declared_size
+from scnet.data.listing import Corners, Listing, Sample, bounds, declared_size, rotated_bounds
 from scnet.data.names import TEST, TRAIN, VAL, base, fold, folder_of, split_named, stem
-from scnet.data.readers.markup import Markup
-from scnet.data.readers.pairing import Member, members_by_folder, note_leftovers, pair
+from scnet.data.readers.pairing import Member, members_by_folder, pair, report_leftovers
+from scnet.data.readers.xml_file import XmlFile
 from scnet.data.repairs import Repair
 from scnet.data.tree import Tree
 
@@ -33,15 +35,15 @@ def label_files(tree: Tree) -> list[str]:
 
 
 def read(tree: Tree, files: list[str]) -> Listing:
-    listing = Listing()
+    listing = Listing(accounted=set(files))
     pairs = pair(tree.images, files)
     _pair_by_filename(tree, files, pairs)
     members = _image_sets(tree, pairs, listing) or members_by_folder(tree.images, pairs)
-    note_leftovers(tree.images, files, pairs, members, listing.repairs)
-    if not any(split == TEST and image in pairs for image, split in members):
-        listing.unlabelled.add(TEST)
+    # VOC 2012 labels further images for its other tasks, and leaves them out of the main lists.
+    has_other_tasks = any("ImageSets/Action/" in name for name in tree.with_suffix(".txt"))
+    report_leftovers(files, pairs, members, listing, partial(_count_objects, tree), has_other_tasks)
     for image, split in members:
-        place = listing.add_image(Sample(image, split))
+        place = listing.add_image(Sample(image, split, labelled=image in pairs))
         if image in pairs and (file := _parse(tree, pairs[image])):
             _read_header(file, listing.samples[place], listing)
             _read_objects(file, place, listing)
@@ -49,11 +51,15 @@ def read(tree: Tree, files: list[str]) -> Listing:
     return listing
 
 
-def _parse(tree: Tree, name: str) -> Markup | None:
+def _count_objects(tree: Tree, name: str) -> int:
+    return len(re.findall(rb"(?i)<object[\s>]", tree.read(name)))
+
+
+def _parse(tree: Tree, name: str) -> XmlFile | None:
     data = tree.read(name)
     if not data.strip():
         return None
-    file = Markup(name, data)
+    file = XmlFile(name, data)
     if file.root.tag != "annotation":
         raise file.fault(file.root, f"a VOC file starts with <annotation>, not <{file.root.tag}>")
     return file
@@ -114,7 +120,7 @@ def _listed(tree: Tree, name: str, images: dict[str, str], listing: Listing) -> 
     return found
 
 
-def _read_header(file: Markup, sample: Sample, listing: Listing) -> None:
+def _read_header(file: XmlFile, sample: Sample, listing: Listing) -> None:
     if (size := file.root.find("size")) is not None:
         sample.declared = declared_size(size.findtext("width"), size.findtext("height"))
         if sample.declared is None:
@@ -125,7 +131,7 @@ def _read_header(file: Markup, sample: Sample, listing: Listing) -> None:
         listing.repairs.add(Repair.WRONG_NAME, file.name, detail)
 
 
-def _read_objects(file: Markup, place: int, listing: Listing) -> None:
+def _read_objects(file: XmlFile, place: int, listing: Listing) -> None:
     for parent in (file.root, *file.root.findall("objects")):
         for element in parent.findall("object"):
             if file.flag(element, "deleted"):
@@ -136,14 +142,22 @@ def _read_objects(file: Markup, place: int, listing: Listing) -> None:
                 label = listing.add_class(title, None, file.name)
                 listing.add_box(place, corners, label, file.flag(element, "difficult"))
             else:
-                listing.repairs.add(Repair.NO_BOX, file.name, f"a {title!r} has no <bndbox>")
+                listing.repairs.add(Repair.NO_BOX, file.name, f"a {title!r} has no <bndbox>", 1)
 
 
-def _corners(file: Markup, element: Element, listing: Listing) -> Corners | None:
+def _corners(file: XmlFile, element: Element, listing: Listing) -> Corners | None:
     """The object's own box, never that of one of its <part>s."""
     if (box := element.find("bndbox")) is not None:
         x1, y1, x2, y2 = [file.number(box, tag) for tag in ("xmin", "ymin", "xmax", "ymax")]
+        for attribute in element.iterfind("attributes/attribute[name='rotation']"):  # from CVAT
+            if degrees := file.number(attribute, "value"):
+                listing.repairs.add(Repair.ROTATED, file.name)
+                return rotated_bounds((x1, y1, x2, y2), degrees)
         return x1, y1, x2, y2
+    if (box := element.find("robndbox")) is not None:  # from roLabelImg
+        x, y, w, h, radians = [file.number(box, tag) for tag in ("cx", "cy", "w", "h", "angle")]
+        listing.repairs.add(Repair.ROTATED, file.name)
+        return rotated_bounds((x - w / 2, y - h / 2, x + w / 2, y + h / 2), math.degrees(radians))
     if points := element.findall("polygon/pt"):
         listing.repairs.add(Repair.POLYGON, file.name)
         return bounds([file.number(point, axis) for point in points for axis in "xy"])

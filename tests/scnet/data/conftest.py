@@ -37,7 +37,7 @@ class Source:
         return data.getvalue()
 
     def write(self, name, content):
-        if isinstance(content, dict):
+        if isinstance(content, dict | list):
             content = json.dumps(content)
         path = self.root / name
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -114,6 +114,64 @@ class Source:
             )
         for split, stems in self.SCENE.items() if sets else ():
             self.write(f"{sets}/{split}.txt", "\n".join(stems))
+        return self
+
+    def cvat(self):
+        images = ""
+        for split, stem, boxes in self.entries():
+            self.image(f"images/{stem}.jpg")
+            images += f'<image name="{stem}.jpg" subset="{split.title()}" width="80" height="40">'
+            for name, x1, y1, x2, y2 in boxes:
+                images += f'<box label="{name}" xtl="{x1}" ytl="{y1}" xbr="{x2}.00" ybr="{y2}"/>'
+            images += "</image>"
+        self.write("annotations.xml", f"<annotations><version>1.1</version>{images}</annotations>")
+        return self
+
+    def labelme(self):
+        for split, stem, boxes in self.entries():
+            self.image(f"{split}/{stem}.jpg")
+            shapes = [
+                {"label": name, "shape_type": "rectangle", "points": [[x2, y2], [x1, y1]]}
+                for name, x1, y1, x2, y2 in boxes
+            ]
+            size = {"imageWidth": WIDTH, "imageHeight": HEIGHT}
+            self.write(f"{split}/{stem}.json", {"shapes": shapes, **size})
+        return self
+
+    def csv(self, images="{split}", labels="{split}/_annotations.csv"):
+        files = {}
+        for split, stem, boxes in self.entries():
+            self.image(f"{images.format(split=split)}/{stem}.jpg")
+            header = ["filename,width,height,class,xmin,ymin,xmax,ymax"]
+            rows = files.setdefault(labels.format(split=split), header)
+            rows += [",".join(map(str, (f"{stem}.jpg", WIDTH, HEIGHT, *box))) for box in boxes]
+        for name, rows in files.items():
+            self.write(name, "\n".join(rows) + "\n")
+        return self
+
+    def label_studio(self):
+        tasks = []
+        for split, stem, boxes in self.entries():
+            self.image(f"{split}/{stem}.jpg")
+            result = [
+                {
+                    "from_name": "label",
+                    "type": "rectanglelabels",
+                    "original_width": WIDTH,
+                    "original_height": HEIGHT,
+                    "value": {
+                        "x": 100 * x1 / WIDTH,
+                        "y": 100 * y1 / HEIGHT,
+                        "width": 100 * (x2 - x1) / WIDTH,
+                        "height": 100 * (y2 - y1) / HEIGHT,
+                        "rectanglelabels": [name],
+                    },
+                }
+                for name, x1, y1, x2, y2 in boxes
+            ]
+            data = {"image": f"/data/upload/1/0a1b2c3d-{stem}.jpg"}
+            tasks.append({"data": data, "annotations": [{"result": result}]})
+        self.write("project-1.json", tasks)
         return self
 
     def prepare(self, path=None, **options):

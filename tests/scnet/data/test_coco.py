@@ -1,5 +1,8 @@
 import unicodedata
+from itertools import groupby
 
+import cv2
+import numpy as np
 import pytest
 
 from scnet.errors import UserError
@@ -202,3 +205,77 @@ def test_a_set_with_only_val_can_be_scored(source):
     prepared = source.prepare()
     assert prepared.scene == {"val": source.SCENE["val"]}
     assert "no training split" in prepared.summary["warnings"][0]
+
+
+def test_a_rotated_box_gives_the_bounds_that_opencv_does(source):
+    turn = {"bbox": [30, 16, 20, 8], "attributes": {"rotation": 35}}
+    source.coco().edit(VAL, lambda c: c["annotations"][0].update(turn))
+    points = cv2.boxPoints(((40, 20), (20, 8), 35))
+    expected = [*points.min(axis=0), *points.max(axis=0)]
+    assert source.prepare().images["c"][0][1:] == pytest.approx(expected, abs=1e-3)
+
+
+def run_length_mask(compressed):
+    from pycocotools import mask
+
+    pixels = np.zeros((40, 80), np.uint8, order="F")
+    pixels[10:30, 20:60] = 1
+    runs = [len(list(run)) for _, run in groupby(pixels.ravel("F"))]
+    counts = mask.encode(pixels)["counts"].decode() if compressed else runs
+    return {"bbox": None, "segmentation": {"size": [40, 80], "counts": counts}}
+
+
+@pytest.mark.parametrize(
+    "box",
+    [
+        lambda: run_length_mask(compressed=True),
+        lambda: run_length_mask(compressed=False),
+        lambda: {"bbox": {"x": 20, "y": 10, "width": 40, "height": 20}},
+        lambda: {"bbox": {"xmin": 20, "ymin": 10, "xmax": 60, "ymax": 30}},
+    ],
+)
+def test_masks_and_objects_stand_for_a_box(source, box):
+    source.coco().edit(VAL, lambda c: c["annotations"][0].update(box()))
+    assert source.prepare().scene == source.SCENE
+
+
+@pytest.mark.parametrize(
+    "mask",
+    [{}, {"size": [0, 0], "counts": [3, 4]}, {"size": [4, 4], "counts": "\x01~~~~~~~~~~~~~~~"}],
+)
+def test_a_broken_mask_is_named(source, mask):
+    source.coco().edit(VAL, lambda c: c["annotations"][0].update(bbox=[], segmentation=mask))
+    with pytest.raises(UserError, match=r"annotations\[0\]: its run-length mask is not valid"):
+        source.prepare()
+
+
+def rewrite_boxes(source, change, with_area=False):
+    def rewrite(content):
+        for annotation in content["annotations"]:
+            x, y, width, height = annotation["bbox"]
+            annotation["bbox"] = change(x, y, width, height)
+            annotation["area"] = width * height if with_area else None
+
+    for name in (TRAIN, VAL):
+        source.edit(name, rewrite)
+
+
+def test_corners_are_read_where_the_areas_prove_them(source):
+    rewrite_boxes(source.coco(), lambda x, y, w, h: [x, y, x + w, y + h], with_area=True)
+    prepared = source.prepare()
+    assert (prepared.scene, prepared.repairs) == (source.SCENE, {"corners": 2})
+
+
+@pytest.mark.parametrize(
+    ("change", "convention"),
+    [
+        (lambda x, y, w, h: [x, y, x + w, y + h], "corners"),
+        (lambda x, y, w, h: [x + w / 2, y + h / 2, w, h], "centre x"),
+        (lambda x, y, w, h: [x / 80, y / 40, w / 80, h / 40], "fractions"),
+    ],
+)
+def test_a_convention_that_nothing_proves_is_named(source, change, convention):
+    source.SCENE = source.SCENE | {"train": {stem: [("cat", 40, 5, 78, 38)] for stem in "abd"}}
+    rewrite_boxes(source.coco(), change)
+    with pytest.raises(UserError, match=f"{TRAIN}: its boxes look like .?{convention}"):
+        source.prepare()

@@ -27,29 +27,6 @@ def darknet(source):
     source.write("test.txt", "data/obj/c.jpg\n")
 
 
-def cvat(source):
-    images = ""
-    for split, stem, boxes in source.entries():
-        source.image(f"images/{stem}.jpg")
-        images += f'<image name="{stem}.jpg" subset="{split.title()}" width="80" height="40">'
-        for name, x1, y1, x2, y2 in boxes:
-            images += f'<box label="{name}" xtl="{x1}" ytl="{y1}" xbr="{x2}.00" ybr="{y2}"/>'
-        images += "</image>"
-    source.write("annotations.xml", f"<annotations><version>1.1</version>{images}</annotations>")
-
-
-def labelme(source):
-    for split, stem, boxes in source.entries():
-        source.image(f"{split}/{stem}.jpg")
-        shapes = [
-            {"label": name, "shape_type": "rectangle", "points": [[x2, y2], [x1, y1]]}
-            for name, x1, y1, x2, y2 in boxes
-        ]
-        source.write(
-            f"{split}/{stem}.json", {"shapes": shapes, "imageWidth": 80, "imageHeight": 40}
-        )
-
-
 LAYOUTS = {
     "official coco": official_coco,
     "roboflow coco": lambda s: s.coco("{split}", "{split}/_annotations.coco.json", val="valid"),
@@ -72,9 +49,13 @@ LAYOUTS = {
     "voc beside images": lambda s: s.voc(),
     "voc in odd folders": lambda s: s.voc("{split}/photos", "{split}/boxes"),
     "voc in a folder named like a split": lambda s: s.voc("my_test/{split}", "my_test/{split}"),
-    "cvat": cvat,
-    "labelme": labelme,
+    "cvat": lambda s: s.cvat(),
+    "labelme": lambda s: s.labelme(),
+    "label studio": lambda s: s.label_studio(),
+    "roboflow csv": lambda s: s.csv(),
+    "csv with one image folder": lambda s: s.csv("images", "data/{split}_labels.csv"),
 }
+UNUSED = {"official coco": {"unused_file": 3}}
 
 
 @pytest.mark.parametrize("archive", [None, "zip", "gztar"])
@@ -85,7 +66,7 @@ def test_layout_gives_the_scene(source, tmp_path, layout, archive):
     prepared = source.prepare(path)
     assert prepared.scene == source.SCENE
     assert prepared.dataset.classes == source.CLASSES
-    assert prepared.repairs == {}
+    assert prepared.repairs == UNUSED.get(layout, {})
 
 
 @pytest.mark.parametrize(
@@ -153,7 +134,7 @@ def test_clutter_is_not_data(source, layout):
             source.write(folder / name, b"\x00\x05\x16\x07")
     source.image(".ipynb_checkpoints/a.jpg")
     prepared = source.prepare()
-    assert (prepared.scene, prepared.repairs) == (source.SCENE, {})
+    assert (prepared.scene, prepared.repairs) == (source.SCENE, UNUSED.get(layout, {}))
 
 
 @pytest.mark.parametrize(
@@ -166,7 +147,10 @@ def test_clutter_is_not_data(source, layout):
         lambda data: data.rstrip(),
     ],
 )
-@pytest.mark.parametrize("layout", ["roboflow coco", "yolo lists", "darknet", "voc", "labelme"])
+@pytest.mark.parametrize(
+    "layout",
+    ["roboflow coco", "yolo lists", "darknet", "voc", "labelme", "roboflow csv", "label studio"],
+)
 def test_other_ways_of_saving_give_the_same_dataset(source, layout, resave):
     LAYOUTS[layout](source)
     clean = source.prepare().dataset.fingerprint
@@ -178,7 +162,7 @@ def test_other_ways_of_saving_give_the_same_dataset(source, layout, resave):
 
 def test_cvat_and_labelme_shapes_give_their_bounds(new_source):
     first, second = new_source(), new_source()
-    cvat(first)
+    first.cvat()
     shapes = (
         '<polygon label="cat" points="1,2;9,3;4,8"/>'
         '<ellipse label="cat" cx="20" cy="20" rx="9" ry="4"/>'
@@ -187,7 +171,7 @@ def test_cvat_and_labelme_shapes_give_their_bounds(new_source):
     first.replace("annotations.xml", "</image></annotations>", f"{shapes}</image></annotations>")
     added = [("cat", 1, 2, 9, 8), ("cat", 11, 16, 29, 24), ("cat", 38, 10, 42, 30)]
     assert first.prepare().images["c"][2:] == added
-    labelme(second)
+    second.labelme()
     circle = {"label": "cat", "shape_type": "circle", "points": [[20, 20], [23, 24]]}
     second.edit("val/c.json", lambda content: content.update(shapes=[circle]))
     assert second.prepare().images["c"] == [("cat", 15, 15, 25, 25)]

@@ -78,3 +78,18 @@ def test_faults_name_file_and_line(source, old, new, message):
     source.voc().replace("val/c.xml", old, new)
     with pytest.raises(UserError, match=f"val/c.xml, {message}"):
         source.prepare()
+
+
+@pytest.mark.parametrize(
+    "rotated",
+    [
+        "<robndbox><cx>40</cx><cy>20</cy><w>20</w><h>40</h><angle>1.5707963</angle></robndbox>",
+        "<bndbox><xmin>30</xmin><ymin>0</ymin><xmax>50</xmax><ymax>40</ymax></bndbox><attributes>"
+        "<attribute><name>rotation</name><value>270.0</value></attribute></attributes>",
+    ],
+)
+def test_a_rotated_box_gives_its_bounds(source, rotated):
+    box = "<bndbox><xmin>20</xmin><ymin>10</ymin><xmax>60</xmax><ymax>30</ymax></bndbox>"
+    source.voc().replace("val/c.xml", box, rotated)
+    prepared = source.prepare()
+    assert (prepared.scene, prepared.repairs) == (source.SCENE, {"rotated": 1})

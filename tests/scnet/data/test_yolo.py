@@ -1,5 +1,8 @@
+import shutil
+
 import pytest
 
+from scnet.data.prepare import source_fingerprint
 from scnet.errors import UserError
 
 B = "labels/train/b.txt"  # one dog at [0, 0, 20, 10]
@@ -48,6 +51,8 @@ def test_classes_with_no_names_are_called_by_number(source):
         "  1   .125 1.25e-1 +0.25 2.5E-01",
         "1 0,125 0,125 0,25 0,25",
         "1,0.125,0.125,0.25,0.25",
+        "1 0.125 0.125 0.25 0.25 0.87",
+        "1 0 0 0.25 0 0.25 0.25 0.87",
         "1, 0.125, 0.125, 0.25, 0.25",
         "# class x y w h\n1 0.125 0.125 0.25 0.25 # a dog",
     ],
@@ -78,9 +83,10 @@ def test_pose_rows_give_their_box(source):
         ("-1 0.5 0.5 0.1 0.1", "not a whole number"),
         ("0.5 0.5 0.5 0.1 0.1", "not a whole number"),
         ("1 nan 0.5 0.1 0.1", "not a finite number"),
-        ("dog 0.5 0.5 0.1 0.1", "'dog' is not a finite number"),
+        ("dog 10 5 20 10", "the name 'dog', as in OIDv4 ToolKit"),
+        ("10,5,20,10,1,4,0,0", "as in VisDrone"),
         ("1 0.5 0.5 0.1", "has 4 values"),
-        ("1 0.5 0.5 0.1 0.1 0.9", "has 6 values"),
+        ("1 0.5 0.5 0.1 0.1 45", "45, is no confidence"),
     ],
 )
 def test_bad_rows_name_file_and_line(source, row, cause):
@@ -133,6 +139,8 @@ def test_a_training_split_with_no_boxes_is_an_error(source):
     [
         ("b.JPG", "B.TXT"),
         ("b.jpg", "b.jpg.txt"),
+        ("écran 1.jpg", "%C3%A9cran%201.txt"),
+        ("my%20photo.jpg", "my photo.txt"),
         ("license plate.v2 é.jpeg", "license plate.v2 é.txt"),
     ],
 )
@@ -149,3 +157,68 @@ def test_two_images_for_one_label_are_an_error(source):
     source.yolo().image("images/train/b.png", format="PNG")
     with pytest.raises(UserError, match=f"{B} could belong to"):
         source.prepare()
+
+
+def extend_rows(source, change):
+    for path in source.root.glob("labels/*/*.txt"):
+        rows = [list(map(float, row.split())) for row in path.read_text().splitlines()]
+        path.write_text("\n".join(" ".join(map(str, [own, *change(*box)])) for own, *box in rows))
+
+
+def test_keypoints_with_visibility_flags_need_no_kpt_shape(source):
+    extend_rows(source.yolo(), lambda x, y, w, h: (x, y, w, h, x, y, 2, 0, 0, 0))
+    assert source.prepare().scene == source.SCENE
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda x, y, w, h: (x, y, w, h, x - w / 4, y, x, y + h / 4), r"kpt_shape: \[2, 2\]"),
+        (lambda *box: (0.9, *box), "a confidence before the box"),
+    ],
+)
+def test_a_convention_that_the_rows_do_not_prove_is_named(source, change, message):
+    extend_rows(source.yolo(), change)
+    with pytest.raises(UserError, match=message):
+        source.prepare()
+
+
+def test_four_corners_in_every_row_are_no_keypoints(source):
+    def corners(x, y, w, h):
+        return [
+            v
+            for a, b in ((-1, -1), (1, -1), (1, 1), (-1, 1))
+            for v in (x + a * w / 2, y + b * h / 2)
+        ]
+
+    extend_rows(source.yolo(), corners)
+    assert source.prepare().scene == source.SCENE
+
+
+def pets_beside_cars(source, path):
+    source.yolo("pets/images/{split}", "pets/labels/{split}", names=None)
+    for split in ("train", "val", "test"):
+        source.image(f"cars/images/{split}/car-{split}.jpg")
+        source.write(f"cars/labels/{split}/car-{split}.txt", "0 0.5 0.5 0.5 0.5\n1 0.5 0.5 0.2 0.2")
+    return f"path: {path}\ntrain: images/train\nval: images/val\nnames: [cat, dog]"
+
+
+@pytest.mark.parametrize("path", ["pets", "./pets/", "/content/datasets/pets"])
+@pytest.mark.parametrize("named", ["file", "folder", "archive"])
+def test_path_chooses_among_sibling_datasets(source, tmp_path, path, named):
+    file = source.write("pets.yaml", pets_beside_cars(source, path))
+    archive = shutil.make_archive(tmp_path / "all", "zip", source.root)
+    prepared = source.prepare({"file": file, "folder": source.root, "archive": archive}[named])
+    assert prepared.scene == source.SCENE
+
+
+@pytest.mark.parametrize("absolute", [True, False])
+def test_settings_kept_elsewhere_lead_to_their_dataset(source, tmp_path, absolute):
+    path = source.root / "pets" if absolute else f"../{source.root.name}/pets"
+    file = source.write(tmp_path / "configs/pets.yaml", pets_beside_cars(source, path))
+    assert source.prepare(file).scene == source.SCENE
+    seen = {source_fingerprint(file)}
+    for edited in (file, source.root / "pets" / B):
+        edited.write_text(edited.read_text() + "\n")
+        seen.add(source_fingerprint(file))
+    assert len(seen) == 3

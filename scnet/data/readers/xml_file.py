@@ -7,7 +7,7 @@ from scnet.data.listing import flag, number
 from scnet.errors import UserError
 
 
-class Markup:
+class XmlFile:
     """`root` is the file's root element, with every tag in lower case."""
 
     def __init__(self, name: str, data: bytes) -> None:
