@@ -7,10 +7,15 @@ stages:
   # Lists the code that each of the other stages runs, so that an edit reruns only what it affects.
   hash_code:
     cmd: scnet stage hash_code
+    params:
+      - params.yaml:
     deps:
       - ${code}/scnet
       - ${code}/pipeline
-    outs: [outputs/code]
+    outs:
+      - outputs/code
+      # Never restored from the cache, so that this stage runs in each new copy of the project.
+      - outputs/workspace.json: {cache: false, persist: true}
 
   prepare:
     cmd: scnet stage prepare
@@ -90,7 +95,7 @@ stages:
       - outputs/released
       - outputs/code/report.json
     outs:
-      - reports/index.html: {cache: false}
+      - reports/index.html  # it shows images of the dataset, so it stays out of git
       - reports/plots: {cache: false}
     metrics:
       - reports/metrics.json: {cache: false}

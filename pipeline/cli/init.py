@@ -27,7 +27,7 @@ def init(
     """Make a project that `dvc repro` runs: dvc.yaml, params.yaml and conf/.
 
     In an existing project, it renews the links to the installed code and upgrades dvc.yaml.
-    Run it after cloning a project or upgrading scnet.
+    Run it after cloning or moving a project, or upgrading scnet.
 
     Example: scnet init cells --data data/cells --latency-budget-ms 2
     """
@@ -35,7 +35,8 @@ def init(
     from pipeline.project.dvc_yaml import upgrade_stages
     from pipeline.project.folder import Project
     from pipeline.project.installed import LINKS
-    from pipeline.project.scaffold import create_project, settle
+    from pipeline.project.scaffold import create_project, settle, upgrade_ignored
+    from pipeline.workspace import renew
 
     if (
         (folder / LINKS).is_dir()
@@ -46,6 +47,8 @@ def init(
         if upgrade_stages(folder):
             say("Upgraded dvc.yaml. Your own stages and settings are kept.")
         link_remote(Project(folder))
+        upgrade_ignored(folder)
+        renew(Project(folder))
         say(f"{folder} is a project already. Renewed its links to the installed code.")
         return
     create_project(folder, preset, data, pretrain, latency_budget_ms)

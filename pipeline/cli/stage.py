@@ -23,25 +23,29 @@ def stage(name: Annotated[str, Argument(help=f"One of: {', '.join(STAGES)}.")]) 
     from pipeline.project.dvc_cli import link_remote
     from pipeline.project.folder import Project
     from pipeline.project.plan import make_plan
+    from pipeline.project.shared_state import restore_state
+    from pipeline.workspace import exclusive, prepare_workspace
 
     if name not in STAGES:
         raise UserError(f"There is no stage {name!r}. {suggest(name, STAGES)}")
     project = Project()
-    make_plan(project)  # whichever stage runs first finds a bad setting of any later one
+    plan = make_plan(project)  # whichever stage runs first finds a bad setting of any later one
+    logs.log_to(project.log)
+    prepare_workspace(project, name)
     if name == "hash_code":  # it reads only the installed code, so it needs no server or cluster
         return import_module("pipeline.stages.hash_code").run(project)
     for needed in project.inputs(name):
         if not needed.exists():
             raise UserError(f"{name} needs {needed}. `dvc repro {name}` makes that first.")
-    logs.log_to(project.log)
     checks.check_tracking(project)
     checks.check_storage(project)
     link_remote(project)
     module = import_module(f"pipeline.stages.{name}")
     logs.divert()
-    with ExitStack() as connection:
+    with exclusive(project, plan, name), ExitStack() as connection:
         if not is_private() and (name not in _LOCAL or project.params.timing.node):
             connection.enter_context(connected())
             checks.check_cluster(project)
         module.run(project)
+    restore_state(project)  # it only marks the new output as seen
     checks.note_tracking(project)

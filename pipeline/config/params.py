@@ -19,7 +19,7 @@ def _at_least(least: int, key: str, value: float | None) -> None:
 
 @dataclass(frozen=True)
 class Data:
-    source: Path = Path("conf/data/demo.yaml")
+    source: Path | None = None  # the stages that read it refuse None
     layout: str | None = None
     ray: bool | None = True
 
@@ -132,7 +132,11 @@ _OPEN_SECTIONS = {"model": Model, "pretrain": Pretrain, "train": Train, "finalis
 
 def read_params(path: Path) -> Params:
     """Read the file's own keys. `make_plan` checks the overrides and the presets they name."""
-    values = read_yaml(path)
+    if not (values := read_yaml(path)):
+        raise UserError(
+            f"{path} has no settings. Restore it, with `git restore {path.name}` if it was "
+            "committed, or copy one from a new project."
+        )
     for name, section in _OPEN_SECTIONS.items():
         if isinstance(values.get(name), Mapping):
             own = {item.name.rstrip("_") for item in fields(section)} - {"overrides"}

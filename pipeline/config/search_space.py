@@ -1,6 +1,6 @@
 """A search preset: the settings that may vary, their choices, and the initial points."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,6 +32,10 @@ class Space:
     initial_points: list[dict[str, Any]]  # the preset's `guesses`
     changes: int  # how many settings a mutation changes
     rate: float = 1  # the fraction of its `lr` that a trial trains at
+    held: tuple[str, ...] = ()  # settings that the user has set, which no trial changes
+
+    def without_held(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        return without(settings, self.held)
 
     def config(self, settings: Mapping[str, Any]) -> RunConfig:
         return self.base.then(settings, "a trial")
@@ -44,6 +48,16 @@ class Space:
     def values(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         config = self.config(settings)
         return {key: config.value(key) for key in self.choices}
+
+
+def without(settings: Mapping[str, Any], keys: Collection[str]) -> dict[str, Any]:
+    """`settings` less those that overlap a key, as `model.blocks` and `model.blocks.2` do."""
+
+    def overlap(one: str, other: str) -> bool:
+        short, long = sorted((one, other), key=len)
+        return one == other or (short != "model" and long.startswith(f"{short}."))
+
+    return {k: v for k, v in settings.items() if not any(overlap(k, key) for key in keys)}
 
 
 def read_space(values: Mapping[str, Any], where: str, base: RunConfig) -> Space:

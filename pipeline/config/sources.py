@@ -48,7 +48,7 @@ def read_source(root: Path, source: Path, key: str) -> DataSource:
     path = root / source
     if not path.exists():
         raise UserError(f"{key}: {path} does not exist.")
-    if path.parent != root / "conf" / "data":
+    if not is_preset(root, source):
         check_watchable(path, key)
         return DataSource(path=path)
     preset = parse(DataSource, read_yaml(path), str(source))
@@ -58,6 +58,10 @@ def read_source(root: Path, source: Path, key: str) -> DataSource:
             f"{preset.path}. Name that folder itself, or make a project with `scnet init --data`."
         )
     return preset
+
+
+def is_preset(root: Path, source: Path) -> bool:
+    return (root / source).parent == root / "conf" / "data"
 
 
 def check_watchable(path: Path, key: str) -> None:

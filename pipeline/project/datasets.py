@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pipeline.cluster.ray_data import prepare_dataset
 from pipeline.config.sources import DataSource, read_source
+from pipeline.project.absent_sources import SOURCE_KEYS, frozen_stages, named_sources
 from pipeline.project.folder import Project
 from scnet.data.demo import write_demo
 from scnet.data.readers.layouts import check_layout
@@ -15,12 +16,17 @@ from scnet.errors import UserError
 
 def read_sources(project: Project) -> dict[str, DataSource]:
     """The sources of `data` and `pretrain`. Later stages, on a cluster, may have only shards."""
-    params, root = project.params, project.root
-    data = read_source(root, params.data.source, "data.source")
-    if data.is_none:
-        raise UserError(f"data.source: {params.data.source} names no images.")
-    check_layout(params.data.layout)
-    return {"data": data, "pretrain": read_source(root, params.pretrain.source, "pretrain.source")}
+    named, frozen = named_sources(project), frozen_stages(project)
+    if "prepare" not in named:
+        raise UserError("params.yaml has no data.source. Name your dataset's folder or archive.")
+    data, pretrain = (
+        DataSource() if stage in frozen else read_source(project.root, named[stage], key)
+        for stage, key in SOURCE_KEYS.items()
+    )
+    if data.is_none and "prepare" not in frozen:
+        raise UserError(f"data.source: {named['prepare']} names no images.")
+    check_layout(project.params.data.layout)
+    return {"data": data, "pretrain": pretrain}
 
 
 def check_present(root: Path, source: DataSource, key: str) -> None:

@@ -1,12 +1,14 @@
 """A project's dvc.yaml: writing a new one, and upgrading one that an earlier scnet wrote."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 
 from pipeline.dependencies import study_code, training_code
-from pipeline.project.folder import TEMPLATE
+from pipeline.project.absent_sources import FROZEN, frozen_stages
+from pipeline.project.folder import TEMPLATE, Project
 from pipeline.project.installed import LINKS
 from scnet.config.presets import read_yaml
 from scnet.files import staged_file
@@ -48,6 +50,23 @@ def upgrade_stages(root: Path) -> bool:
     content["stages"].insert(0, "hash_code", template["hash_code"] | {"meta": meta})
     _write(root, content)
     return True
+
+
+def freeze_stages(project: Project, names: Collection[str]) -> None:
+    """Freeze these stages, and thaw those that an earlier call froze."""
+    content, frozen = _yaml().load(project.root / "dvc.yaml"), frozen_stages(project)
+    if frozen == (wanted := set(names)):
+        return
+    for name in frozen - wanted:
+        stage = content["stages"][name]
+        del stage["frozen"], stage["meta"][FROZEN]
+        if not stage["meta"]:
+            del stage["meta"]
+    for name in wanted:
+        if not (stage := content["stages"][name]).get("frozen"):
+            stage.insert(1, "meta", stage.get("meta", {}) | {FROZEN: True})
+            stage.insert(1, "frozen", True)
+    _write(project.root, content)
 
 
 def _yaml() -> YAML:

@@ -74,4 +74,7 @@ def _search(project: Project, train: RunConfig) -> Space | Table:
         raise UserError("params.yaml: search.seeds applies to the tables only.")
     # With two validations, the first is halfway, where a weak trial can be stopped.
     base = train.then(*_section("search.trial", {"validations": 2} | trial))
-    return replace(read_space(preset, where, base), rate=1 if "lr" in trial else TRIAL_RATE)
+    own = dotted({"model": project.params.model.overrides}) | project.params.train.overrides | trial
+    held = tuple(key for key in own if key != "size")  # train.size is where the search starts
+    rate = 1 if "lr" in trial else TRIAL_RATE
+    return replace(read_space(preset, where, base), rate=rate, held=held)

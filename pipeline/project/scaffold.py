@@ -20,7 +20,8 @@ from scnet.errors import UserError, suggest
 
 PRESETS = ("demo", "coco")
 LOOSE_FILES = 20_000  # DVC hashes a source of fewer files itself; the `watch` stage takes the rest
-_IGNORED = ("/outputs/", "/.scnet/", "/data/", "/mlflow.db*", "/mlartifacts/")
+_DATA = "/data/*\n!/data/*.dvc"  # `dvc add data/NAME` needs git to see data/NAME.dvc
+_IGNORED = ("/outputs/", "/.scnet/", _DATA, "/mlflow.db*", "/mlartifacts/")
 _DVC_IGNORED = ("/config.local", "/tmp", "/cache")
 
 
@@ -118,6 +119,13 @@ def settle(root: Path) -> None:
     link_code(root)
     if shutil.which("git") and _is_versioned(root):
         use_git(root)
+
+
+def upgrade_ignored(root: Path) -> None:
+    """The first release had git ignore all of data/."""
+    ignored = root / ".gitignore"
+    if ignored.is_file() and (old := b"\n/.scnet/\n/data/\n") in (lines := ignored.read_bytes()):
+        ignored.write_bytes(lines.replace(old, f"\n/.scnet/\n{_DATA}\n".encode()))
 
 
 def _is_versioned(root: Path) -> bool:

@@ -1,4 +1,4 @@
-"""A finalist as it would be deployed: exported, then scored and timed as that very file."""
+"""A model as it would be deployed: exported, then scored and timed as that very file."""
 
 import shutil
 from collections.abc import Mapping, Sequence
@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from mlflow.entities.model_registry import ModelVersion
 
 from pipeline.config.params import Release, Timing
 from pipeline.dependencies import code_digest
 from pipeline.latency.timing import time_models
 from pipeline.project.folder import Project
 from pipeline.release.record import Point
+from pipeline.release.registry import fetch
 from pipeline.release.versions import Versions
 from scnet.data.shards import Dataset
 from scnet.evaluation.evaluate import Evaluation, detect_split, summarise
@@ -35,6 +37,7 @@ class Candidate:
     trained: Path
     deployed: Path
     key: str  # equal for the same weights, data, format and code
+    version: ModelVersion | None  # the one that holds `deployed`, if it is registered already
     detections: np.ndarray
     evaluation: Evaluation
 
@@ -51,26 +54,51 @@ def prepare_candidate(
     A finalist that is registered already is fetched, not exported again, so its figures are
     those of the file that the registry serves.
     """
-    name, dataset = finalist["name"], Dataset(project.dataset)
-    trained, deployed = project.finalists / name, out / name
-    key = _key(trained, dataset, project.params.release)
-    if registered := versions.find(key):
-        shutil.copytree(registered[1], deployed)
+    name, settings, run_id = finalist["name"], finalist["settings"], finalist["run_id"]
+    return _prepare(project, versions, project.finalists / name, out / name, settings, run_id)
+
+
+def prepare_version(
+    project: Project, version: ModelVersion, versions: Versions, out: Path
+) -> Candidate:
+    """The same for an earlier version. If its format is not the one asked for, it is exported."""
+    card, release = read_card(fetch(versions.client, version)), project.params.release
+    is_usable = (card.runtime, card.precision == "int8") == (release.format, release.int8)
+    trained = fetch(versions.client, version, trained=True)
+    deployed = out / f"version-{version.version}"
+    known = version if is_usable else None
+    return _prepare(project, versions, trained, deployed, {}, version.run_id, known)
+
+
+def _prepare(
+    project: Project,
+    versions: Versions,
+    trained: Path,
+    deployed: Path,
+    settings: dict[str, Any],
+    run_id: str | None,
+    version: ModelVersion | None = None,
+) -> Candidate:
+    dataset = Dataset(project.dataset)
+    key = version_key(trained, dataset, project.params.release)
+    if version := version or versions.find(key):
+        shutil.copytree(fetch(versions.client, version), deployed)
     else:
         _export(trained, deployed, dataset, project.params.release)
     detections = detect_split(load(deployed), dataset, "val")
     result = summarise(dataset, "val", detections)
-    if not registered:
+    if not version:
         card = replace(read_card(deployed), threshold=result.threshold, metrics=result.metrics)
         write_card(deployed, card)
-    settings, run_id = finalist["settings"], finalist["run_id"]
-    return Candidate(name, settings, run_id, trained, deployed, key, detections, result)
+    return Candidate(
+        deployed.name, settings, run_id, trained, deployed, key, version, detections, result
+    )
 
 
 def time_candidates(candidates: Sequence[Candidate], timing: Timing) -> list[Point]:
     """Each candidate's point. Those of one shape share a timing, so noise cannot set them apart."""
     cards = [read_card(candidate.deployed) for candidate in candidates]
-    shapes = [(card.spec.deployed(), card.size, card.nms) for card in cards]
+    shapes = [(card.spec.deployed(), card.size, card.nms, len(card.classes)) for card in cards]
     best_last = sorted(zip(shapes, candidates, strict=True), key=lambda pair: pair[1].ap)
     timed = {shape: candidate.deployed for shape, candidate in best_last}
     measured = time_models([*timed.values()], timing, TIMING_SECONDS)
@@ -78,7 +106,7 @@ def time_candidates(candidates: Sequence[Candidate], timing: Timing) -> list[Poi
     return [_point(c, latencies[shape]) for c, shape in zip(candidates, shapes, strict=True)]
 
 
-def _key(trained: Path, dataset: Dataset, release: Release) -> str:
+def version_key(trained: Path, dataset: Dataset, release: Release) -> str:
     card = replace(read_card(trained), threshold=0.0, metrics={})
     weights = (trained / WEIGHTS).read_bytes()
     code = code_digest(*_DEPLOYED_CODE)

@@ -1,13 +1,17 @@
-"""What the `release` stage leaves beside its model folders, for the `report` stage to read."""
+"""What the `release` stage leaves beside its model folders, for the report and for clones."""
 
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
 from scnet.files import check_format, read_json, write_json
 
+CHAMPION = "champion"
+KEY, DATASET = "scnet.key", "scnet.dataset"  # tags of a version
+
 FORMAT_VERSION = 1
 RECORD = "release.json"
 DETECTIONS = "detections.npy"  # the featured point's rows on the validation split
+WEIGHTS = "weights"  # holds the PyTorch source of each model folder, under the same name
 
 
 class Point(TypedDict):
@@ -30,13 +34,44 @@ class Point(TypedDict):
     test: NotRequired[dict[str, float]]
 
 
+class StoredVersion(TypedDict):
+    """What another copy of the project needs to register a version."""
+
+    number: int
+    folder: str
+    aliases: list[str]
+    tags: dict[str, str]
+
+
 class ReleaseRecord(TypedDict):
     name: str  # of the registered model
     budget_ms: float | None
     frontier: list[Point]  # fastest first
     dominated: list[Point]
     featured: str  # the champion, or else the best point within the budget, or the nearest to it
-    notes: list[str]  # what the user must know about `champion`, or a finalist that is left out
+    notes: list[str]  # on a budget that nothing fits, or a finalist that is left out
+    # The first release of scnet wrote none of these.
+    verdict: NotRequired[str]  # who holds `champion`, and why
+    defender: NotRequired[str | None]  # the key of the version that held it before
+    versions: NotRequired[list[StoredVersion]]  # the frontier's, and the champion
+
+
+def tags_of(point: Point) -> dict[str, str]:
+    """A point's figures, as the tags of its version."""
+    latency = point["latency"]
+    tags = {
+        "name": point["name"],
+        "ap": point["ap"],
+        "ap50": point["metrics"]["ap50"],
+        "latency_ms": point["latency_ms"],
+        "latency_p95_ms": latency.get("paced_p95_ms", latency["p95_ms"]),
+        "hardware": point["hardware"],
+        "runtime": point["runtime"],
+        "size": point["size"],
+    }
+    if "test" in point:
+        tags["test_ap"] = point["test"]["ap"]
+    return {name: str(value) for name, value in tags.items()}
 
 
 def featured(record: ReleaseRecord) -> Point:

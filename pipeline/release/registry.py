@@ -10,8 +10,10 @@ import re
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import unquote, urlparse
+from urllib.parse import urlparse
+from urllib.request import url2pathname
 
+from pipeline.release.record import RECORD
 from scnet.errors import UserError, suggest
 from scnet.files import digest, user_cache
 from scnet.pretrained import model_folder
@@ -60,7 +62,7 @@ def fetch(client: MlflowClient, version: ModelVersion, *, trained: bool = False)
     try:
         location = client.get_model_version_download_uri(version.name, version.version)
         if (url := urlparse(location)).scheme in ("", "file"):
-            home = Path(unquote(url.path))
+            home = Path(url2pathname(url.path))
         else:
             home = _download(location, digest(location, version.creation_timestamp))
     except (MlflowException, OSError) as error:
@@ -86,15 +88,23 @@ def _download(location: str, key: str) -> Path:
 
 def _current_registry() -> MlflowClient:
     """The registry that MLflow's variables name, or else that of the project we are in."""
-    from pipeline.tracking.tracker import DATABASE, connect
+    from pipeline.project.folder import Project
+    from pipeline.release.sharing import restore_versions
+    from pipeline.tracking.local_store import DATABASE
+    from pipeline.tracking.tracker import connect
+
+    def has_registry(folder: Path) -> bool:
+        return (folder / DATABASE).is_file() or (Project(folder).released / RECORD).is_file()
 
     here = Path.cwd()
-    root = next((f for f in (here, *here.parents) if (f / DATABASE).is_file()), None)
+    if root := next(filter(has_registry, (here, *here.parents)), None):
+        restore_versions(Project(root))
     if root is None and not os.environ.get("MLFLOW_TRACKING_URI"):
         if not (registry := os.environ.get("MLFLOW_REGISTRY_URI")):
             raise UserError(
                 f"There is no registry here: no {DATABASE} in {here} or above it. "
-                "Run this inside a project, or set MLFLOW_TRACKING_URI."
+                "Run this inside a project, after `dvc repro` or `dvc pull`, or set "
+                "MLFLOW_TRACKING_URI."
             )
         from mlflow import MlflowClient
 

@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
 
@@ -17,14 +17,11 @@ from mlflow.types.schema import Array
 
 import scnet
 from pipeline.frontier import fits
-from pipeline.release.record import Point
-from pipeline.release.registry import DEPLOYED, TRAINED, fetch, version_uri
+from pipeline.release.record import CHAMPION, DATASET, KEY, Point, tags_of
+from pipeline.release.registry import DEPLOYED, TRAINED, fetch
 from scnet.errors import UserError
 from scnet.files import digest
 from scnet.model.card import read_card
-from scnet.progress import say
-
-CHAMPION = "champion"
 
 _PACKAGES = (
     "mlflow",
@@ -43,7 +40,7 @@ _RUNTIME_PACKAGES = {
 
 
 class Versions:
-    """The versions of one registered model that were scored on one dataset."""
+    """The versions of one registered model. New ones are tagged with the dataset's fingerprint."""
 
     def __init__(self, client: MlflowClient, name: str, dataset_fingerprint: str) -> None:
         self.client, self.name, self.dataset = client, name, dataset_fingerprint
@@ -53,92 +50,91 @@ class Versions:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":
                 raise
 
-    def find(self, key: str) -> tuple[ModelVersion, Path] | None:
-        """The version that was registered under `key`, and its deployed folder."""
-        for version in self._all():
-            if version.tags.get("scnet.key") == key and (folder := self._folder(version)):
-                return version, folder
-        return None
+    def find(self, key: str) -> ModelVersion | None:
+        """The version that was registered under `key`, if its files are still there."""
+        return next(filter(self.folder, self._tagged(KEY, key)), None)
 
-    def register(self, key: str, deployed: Path, trained: Path, run_id: str) -> ModelVersion:
+    def register(
+        self,
+        key: str,
+        deployed: Path,
+        trained: Path,
+        run_id: str,
+        tags: Mapping[str, str] | None = None,
+    ) -> ModelVersion:
         """The version for `key`. If there is none, the model is stored with the run and added."""
         if found := self.find(key):
-            return found[0]
+            return found
         place = f"models/{key}"
         with tempfile.TemporaryDirectory() as scratch:
             save_servable(Path(scratch, "model"), deployed, trained)
             self.client.log_artifacts(run_id, str(Path(scratch, "model")), place)
         source = f"{self.client.get_run(run_id).info.artifact_uri}/{place}"
-        tags = {"scnet.key": key, "scnet.dataset": self.dataset}
+        tags = {KEY: key, DATASET: self.dataset, **(tags or {})}
         return self.client.create_model_version(self.name, source, run_id, tags)
+
+    def highest_number(self) -> int:
+        query, order = f"name = '{self.name}'", ["version_number DESC"]
+        return max(
+            (int(v.version) for v in self.client.search_model_versions(query, 1, order)), default=0
+        )
+
+    def skip_to(self, number: int) -> None:
+        """Give the next version this number, if it is free. MLflow never reuses a deleted one."""
+        last = self.highest_number()
+        while last < number - 1:
+            last = int(self.client.create_model_version(self.name, "unused").version)
+            self.client.delete_model_version(self.name, str(last))
 
     def describe(self, version: ModelVersion, point: Point) -> None:
         """Tag a version with its latest measurements."""
-        tags = {
-            "name": point["name"],
-            "ap": point["ap"],
-            "ap50": point["metrics"]["ap50"],
-            "latency_ms": point["latency_ms"],
-            "latency_p95_ms": point["latency"]["paced_p95_ms"],
-            "hardware": point["hardware"],
-            "runtime": point["runtime"],
-            "size": point["size"],
-        }
-        if "test" in point:
-            tags["test_ap"] = point["test"]["ap"]
-        for name, value in tags.items():
-            self.client.set_model_version_tag(self.name, version.version, name, str(value))
+        for name, value in tags_of(point).items():
+            self.client.set_model_version_tag(self.name, version.version, name, value)
 
     def set_alias(self, alias: str, version: ModelVersion) -> None:
         self.client.set_registered_model_alias(self.name, alias, version.version)
 
-    def promote(
-        self, challenger: ModelVersion, point: Point, budget_ms: float | None
-    ) -> ModelVersion | None:
-        """Give `champion` to the best version that fits, the challenger if equal, and return it.
-
-        An earlier version competes if it fitted the budget on this hardware, or if it once won here
-        at this very budget: noise in a later timing must not hand the alias to a worse model.
-        """
-        won = f"scnet.champion_at.{float(budget_ms or 0)}.{digest(point['hardware'])}"
-
-        def competes(tags: dict[str, str]) -> bool:
-            timed_here = budget_ms is None or tags.get("hardware") == point["hardware"]
-            return won in tags or (timed_here and fits(float(tags["latency_ms"]), budget_ms))
-
-        fitting = challenger if fits(point["latency_ms"], budget_ms) else None
-        to_beat = point["ap"] if fitting else -1
-        better = [v for v in self._all() if float(v.tags.get("ap", -1)) > to_beat]
-        better.sort(key=lambda version: -float(version.tags["ap"]))
-        winner = next((v for v in better if competes(v.tags) and self._folder(v)), fitting)
-        if winner is None:
-            return None
-        self.client.set_model_version_tag(self.name, winner.version, won, point["hardware"])
-        self.set_alias(CHAMPION, winner)
-        return winner
-
-    def champion(self) -> str | None:
-        """The URI of the version that holds the alias."""
+    def champion(self) -> ModelVersion | None:
         number = self.client.get_registered_model(self.name).aliases.get(CHAMPION)
-        return f"models:/{self.name}/{number}" if number else None
+        return self.client.get_model_version(self.name, number) if number else None
 
-    def _all(self) -> Iterator[ModelVersion]:
-        query = f"name = '{self.name}' AND tags.`scnet.dataset` = '{self.dataset}'"
+    def promote(self, version: ModelVersion, budget_ms: float | None, hardware: str) -> None:
+        """Make it the champion, and record the budget that it met on this hardware."""
+        won = _won_tag(budget_ms, hardware)
+        self.client.set_model_version_tag(self.name, version.version, won, hardware)
+        self.set_alias(CHAMPION, version)
+
+    def has_won(self, version: ModelVersion | None, budget_ms: float | None, hardware: str) -> bool:
+        return version is not None and _won_tag(budget_ms, hardware) in version.tags
+
+    def best_within(self, budget_ms: float | None) -> ModelVersion | None:
+        """Going by its tags, the most accurate version on this dataset that fits the budget."""
+        scored = (
+            version for version in self._tagged(DATASET, self.dataset) if "ap" in version.tags
+        )
+        fitting = (v for v in scored if fits(float(v.tags.get("latency_ms", "inf")), budget_ms))
+        return max(fitting, key=lambda version: float(version.tags["ap"]), default=None)
+
+    def folder(self, version: ModelVersion, *, trained: bool = False) -> Path | None:
+        """A version's model folder, or None if it was local and has been deleted."""
+        try:
+            return fetch(self.client, version, trained=trained)
+        except UserError:
+            if not str(version.source).startswith(("file:", "/")):
+                raise  # a server that is down is no reason to replace a version
+            return None
+
+    def _tagged(self, tag: str, value: str) -> Iterator[ModelVersion]:
+        query = f"name = '{self.name}' AND tags.`{tag}` = '{value}'"
         page = self.client.search_model_versions(query)
         yield from page
         while page.token:
             page = self.client.search_model_versions(query, page_token=page.token)
             yield from page
 
-    def _folder(self, version: ModelVersion) -> Path | None:
-        """A version's files. Local ones can be gone, as after a project has moved."""
-        try:
-            return fetch(self.client, version)
-        except UserError:
-            if not str(version.source).startswith(("file:", "/")):
-                raise  # a server that is down is no reason to replace a version
-            say(f"The files of {version_uri(version)} are gone, so it is passed over.")
-            return None
+
+def _won_tag(budget_ms: float | None, hardware: str) -> str:
+    return f"scnet.won_at.{float(budget_ms or 0)}.{digest(hardware)}"
 
 
 def save_servable(out: Path, deployed: Path, trained: Path) -> None:

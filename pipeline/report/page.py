@@ -13,6 +13,7 @@ from pipeline.report.axes import Axes, ticks
 from pipeline.report.choices import TrialRow, effects, spell
 from scnet.data.shards import Dataset
 from scnet.evaluation.text import fraction
+from scnet.files import read_json
 from scnet.model.card import ModelCard
 
 
@@ -39,6 +40,7 @@ def render(
         role=_role(featured(record), record["budget_ms"]),
         cards=cards,
         dataset=dataset,
+        near_copies=read_json(dataset.path / "summary.json").get("near_copies_across_splits"),
         trials=trials,
         scored_trials=scored_trials,
         effects=effects(trials),

@@ -27,7 +27,7 @@ def propose(
 ) -> dict[str, Any] | None:
     """The settings of a run that is not among `trials`, or None if none can be found."""
     tried = [space.config(trial.settings).values() for trial in trials]
-    for settings in _candidates(space, trials, budget_ms):
+    for settings in map(space.without_held, _candidates(space, trials, budget_ms)):
         try:
             if space.config(settings).values() not in tried:
                 return settings
@@ -48,7 +48,7 @@ def _candidates(
         yield from (_changes_only(space, child) for child in children)
     distributions: dict[str, Any] = {
         key: CategoricalDistribution([json.dumps(choice) for choice in choices])
-        for key, choices in space.choices.items()
+        for key, choices in space.without_held(space.choices).items()
         if len(choices) > 1
     }
     study = _study(distributions, trials, seed)

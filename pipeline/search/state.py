@@ -2,8 +2,10 @@
 
 import time
 import uuid
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from pipeline.cluster.storage import StoragePath
 from pipeline.search.trials import Trial
@@ -22,6 +24,7 @@ class StudyState:
     def __init__(self, folder: StoragePath) -> None:
         self.folder, self._began = folder, time.monotonic()
         self.tracking_key = uuid.uuid4().hex  # names its MLflow run
+        self.first_run_id: str | None = None  # of its MLflow run, where it was first written out
         self.trials: list[Trial] = []
         self.base_latency: Latency | None = None
         if saved := (folder / STUDY).read_json():
@@ -29,6 +32,7 @@ class StudyState:
             self.trials = [parse(Trial, values, folder.url) for values in saved["trials"]]
             self.tracking_key, self._began = saved["identity"], self._began - saved["seconds"]
             self.base_latency = saved["base_latency"] and Latency.from_stored(saved["base_latency"])
+            self.first_run_id = saved.get("first_run_id")
             say(f"Continuing a study of {len(self.trials)} trials")
         self.save()
 
@@ -38,11 +42,14 @@ class StudyState:
         return time.monotonic() - self._began
 
     def save(self) -> None:
-        content = {
+        (self.folder / STUDY).write_json(self.content(self.trials))
+
+    def content(self, trials: Sequence[Trial]) -> dict[str, Any]:
+        return {
             "format_version": FORMAT_VERSION,
             "identity": self.tracking_key,
+            "first_run_id": self.first_run_id,
             "seconds": round(self.seconds, 1),
             "base_latency": self.base_latency and asdict(self.base_latency),
-            "trials": [asdict(trial) for trial in self.trials],
+            "trials": [asdict(trial) for trial in trials],
         }
-        (self.folder / STUDY).write_json(content)

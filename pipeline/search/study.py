@@ -54,8 +54,8 @@ class Study:
         key = digest(
             identity, context.key_settings(base) | params, dataset.fingerprint, timed, code
         )
-        self._name = f"studies/{key}"
-        self.state = StudyState(context.storage.state / self._name)
+        self.name = f"studies/{key}"
+        self.state = StudyState(context.storage.state / self.name)
         self._timer = CandidateTimer(base, len(dataset.classes), context.release, context.timing)
         self._timer.base_latency = self.state.base_latency
         tracker = Tracker(context.root, context.experiment, dataset.fingerprint)
@@ -99,7 +99,7 @@ class Study:
         self, trial: Trial, config: RunConfig, start: Path | None, floor: float = 0.0
     ) -> TrainingJob:
         run = Run(self.context.dataset, config.spec, config.recipe, start)
-        return TrainingJob.of(run, f"{self._name}/{trial.name}", self.context.storage, floor)
+        return TrainingJob.of(run, f"{self.name}/{trial.name}", self.context.storage, floor)
 
     def finish(self, trial: Trial, outcome: Mapping[str, Any]) -> None:
         """Record how a trial ended. `outcome` holds fields of `Trial`."""

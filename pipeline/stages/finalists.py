@@ -1,11 +1,15 @@
 """Train the best trials for longer. The base detector is also a finalist, unchanged."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from pipeline.config.search_space import Space, without
 from pipeline.config.table import Table
 from pipeline.project.folder import Project
 from pipeline.project.plan import make_plan
+from pipeline.project.shared_state import write_state
 from pipeline.search.selection import choose_finalists
 from pipeline.search.trials import Trial, read_trials
 from pipeline.training.job import TrainingJob, job_key
@@ -21,6 +25,8 @@ from scnet.training.run import Run
 
 def run(project: Project) -> None:
     plan, params, trials = make_plan(project), project.params, read_trials(project.search)
+    if isinstance(plan.search, Space):  # a continued study may have varied what is now held
+        trials = [t for t in trials if plan.search.without_held(t.settings) == t.settings]
     chosen = choose_finalists(trials, params.finalists.count, params.latency_budget_ms)
     base = params.model.name
     lines = [{"name": base, "settings": {}, **read_json(project.trained / RUN)}]
@@ -35,6 +41,9 @@ def run(project: Project) -> None:
             if not (chosen := _train(project, plan.finalists, chosen, folder)):
                 raise UserError("Every finalist failed. Change `finalists` in params.yaml.")
             chosen += _train(project, plan.finalists, earlier, folder) if earlier else []
+            jobs = {_continuation(project, plan.finalists, t)[2]: t.name for t in chosen}
+            write_state(folder, project.storage, jobs)
+            chosen = [replace(trial, settings=_settings(project, trial)) for trial in chosen]
         lines += [{"name": t.name, "settings": t.settings, "run_id": t.run_id} for t in chosen]
         write_json(folder / "finalists.json", lines)
     say(f"Wrote {len(lines)} finalists to {project.finalists}")
@@ -59,7 +68,7 @@ def _train(project: Project, base: RunConfig, trials: list[Trial], out: Path) ->
         config, run, name = _continuation(project, base, trial)
         job = TrainingJob.of(run, name, project.storage)
         runs.append(TrackedJob(f"finalist {trial.name}", config, job))
-    run_ids = train_tracked(project, "finalists", runs, _study(project))
+    run_ids = train_tracked(project, "finalists", runs, _study(project)["run_id"])
     for trial, tracked, run_id in zip(trials, runs, run_ids, strict=True):
         try:
             say(f"{tracked.name}: {headline(tracked.job.metrics())}")
@@ -76,13 +85,19 @@ def _train(project: Project, base: RunConfig, trials: list[Trial], out: Path) ->
 
 def _continuation(project: Project, base: RunConfig, trial: Trial) -> tuple[RunConfig, Run, str]:
     """The run that continues from a trial's weights, and its job's name in the storage."""
-    config = base.then(trial.settings, trial.name)
+    config = base.then(_settings(project, trial), trial.name)
     run = Run(project.dataset, config.spec, config.recipe, _model(project, trial))
-    return config, run, f"finalists/{job_key(run, project.storage, _study(project))}"
+    origin = _study(project).get("first_run_id") or _study(project)["run_id"]  # same in a clone
+    return config, run, f"finalists/{job_key(run, project.storage, origin)}"
 
 
-def _study(project: Project) -> str:
-    return read_json(project.search / "study.json")["run_id"]
+def _settings(project: Project, trial: Trial) -> dict[str, Any]:
+    """The trial's settings, less those that the user has set for all finalists."""
+    return without(trial.settings, project.params.finalists.overrides)
+
+
+def _study(project: Project) -> dict[str, Any]:
+    return read_json(project.search / "study.json")
 
 
 def _model(project: Project, trial: Trial) -> Path:

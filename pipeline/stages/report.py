@@ -27,3 +27,5 @@ def run(project: Project) -> None:
     with staged_file(out / "index.html") as staging:
         staging.write_text(page, "utf-8", errors="replace")  # a file name need not be UTF-8
     say(f"Wrote the report to {out / 'index.html'}")
+    if "verdict" in record:  # again, so that it is the last thing that a run says
+        say(record["verdict"])

@@ -13,16 +13,15 @@ import mlflow
 from mlflow.entities import Metric, Param
 
 from pipeline import logs
+from pipeline.experiments import home_of
 from pipeline.tracking import outages
 from pipeline.tracking.addresses import tracking_server
+from pipeline.tracking.local_store import ARTIFACTS, local_database, relocate
 
 if TYPE_CHECKING:
     from scnet.training.state import LogEntry
 
 T = TypeVar("T")
-
-DATABASE = "mlflow.db"
-ARTIFACTS = "mlartifacts"
 
 _SWITCHES = {
     # MLflow would block for four minutes on each request. We retry by ourselves.
@@ -39,9 +38,13 @@ def connect(root: Path) -> mlflow.MlflowClient:
     for name, value in _SWITCHES.items():
         os.environ.setdefault(name, value)
     uri = tracking_server() or os.environ.get("MLFLOW_TRACKING_URI")
-    mlflow.set_tracking_uri(uri or f"sqlite:///{root.resolve() / DATABASE}")
-    if not uri:  # set_tracking_uri exports it, which would then look like the user's setting
-        os.environ.pop("MLFLOW_TRACKING_URI", None)
+    if database := local_database(root):
+        relocate(database)
+    mlflow.set_tracking_uri(f"sqlite:///{database}" if database else str(uri))
+    # set_tracking_uri exports its argument, which would then look like the user's setting.
+    os.environ.pop("MLFLOW_TRACKING_URI", None)
+    if uri:
+        os.environ["MLFLOW_TRACKING_URI"] = uri
     return mlflow.MlflowClient()
 
 
@@ -66,7 +69,7 @@ class Tracker:
                 self.client.restore_experiment(found.experiment_id)
             return found.experiment_id
         served = self.client.tracking_uri.startswith(("http", "databricks"))
-        artifacts = None if served else (self._root.resolve() / ARTIFACTS).as_uri()
+        artifacts = None if served else (home_of(self._root) / ARTIFACTS).as_uri()
         return self.client.create_experiment(self._experiment, artifacts)
 
     def retry(self, action: Callable[[], T]) -> T:

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from pipeline.project.folder import Project
+from pipeline.project.shared_state import write_state
 from pipeline.tracking.outages import ignore_outage
 from pipeline.tracking.tracker import Tracker
 from pipeline.training.job import JobProgress, TrainingJob, job_key
@@ -32,11 +33,13 @@ def train_stage(
 ) -> None:
     """Train one model into `out`. The job stays in the storage, so a rerun does not train again."""
     run = Run(dataset, config.spec, config.recipe, start)
-    job = TrainingJob.of(run, f"runs/{job_key(run, project.storage)}", project.storage)
+    job_name = f"runs/{job_key(run, project.storage)}"
+    job = TrainingJob.of(run, job_name, project.storage)
     (run_id,) = train_tracked(project, name, [TrackedJob(name, config, job)])
     say(f"{name}: {headline(job.metrics())}")
     job.fetch_model(out)
     write_json(out / RUN, {"run_id": run_id})
+    write_state(out, project.storage, {job_name: "."})
 
 
 def train_tracked(

@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import pytest
 from ruamel.yaml import YAML
@@ -7,7 +8,11 @@ from pipeline.project.datasets import read_sources
 from pipeline.project.folder import Project
 from pipeline.project.plan import make_plan
 from pipeline.project.scaffold import create_project
+from pipeline.search.sampler import propose
+from pipeline.search.trials import Trial
+from pipeline.stages import finalists, prepare
 from scnet.errors import UserError
+from scnet.files import write_json
 from scnet.model.spec import named
 
 
@@ -45,10 +50,47 @@ def test_each_stage_gets_the_recipe_then_the_model_then_its_own_keys(plan_with):
 
 def test_a_trial_has_half_the_rate_of_its_finalist_unless_its_own_is_set(plan_with):
     plan = plan_with({"train.lr": 0.5})
-    assert plan.search.choices["lr"] == [0.5, 0.25, 1.0]
     assert [plan.search.trial(own).recipe.lr for own in ({}, {"lr": 1.0})] == [0.25, 0.5]
     assert plan.finalists.recipe.lr == 0.5
     assert plan_with({"search.trial": {"lr": 0.125}}).search.trial({}).recipe.lr == 0.125
+
+
+def test_no_trial_changes_what_the_user_has_set(plan_with):
+    def varied(changes):
+        space, trials = plan_with(changes).search, []
+        while len(trials) < 16:
+            settings, ap = propose(space, trials), len(trials) / 100
+            trials.append(Trial("", settings, space.values(settings), "complete", ap, latency_ms=1))
+        return {key for trial in trials for key in trial.settings}
+
+    held = {"flip", "admix", "model.width", "model.blocks.4"}
+    assert varied({"train.recipe": "fast"}) >= held
+    blocks = [list(block) for block in named("sc-nano").blocks]
+    own = {"train.flip": True, "search.trial": {"admix": 0.25}, "model.width": 1.0}
+    rest = varied(own | {"model.blocks": blocks})
+    assert rest >= {"size", "model"} and not rest & held
+
+
+def test_a_setting_of_the_finalists_wins_over_a_searched_one(plan_with, tmp_path):
+    plan, project = plan_with({"finalists.lr": 0.75, "finalists.flip": False}), Project(tmp_path)
+    stored = Path(__file__).parents[2] / "stored/v1"
+    shutil.copytree(stored / "prepared", project.dataset)
+    shutil.copytree(stored / "model", project.search / "models/trial-01")
+    write_json(project.search / "study.json", {"run_id": "1"})
+    trial = Trial("trial-01", {"lr": 0.5, "flip": True, "size": 96})
+    recipe = finalists._continuation(project, plan.finalists, trial)[1].recipe
+    assert (recipe.lr, recipe.flip, recipe.size) == (0.75, False, 96)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("", "no settings"), ("# name: a\n", "no settings"), ("name: a\n", "no data.source")],
+)
+def test_lost_settings_do_not_fall_back_on_the_demo(plan_with, tmp_path, text, message):
+    (tmp_path / "params.yaml").write_text(text)
+    with pytest.raises(UserError, match=message):
+        prepare.run(Project(tmp_path))
+    assert not (tmp_path / "outputs").exists()
 
 
 @pytest.mark.parametrize(

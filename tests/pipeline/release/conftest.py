@@ -7,6 +7,7 @@ network with other weights is not.
 import io
 import json
 import shutil
+from collections import OrderedDict
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +17,7 @@ from PIL import Image
 
 from pipeline.project.folder import Project
 from pipeline.stages import release, report
+from pipeline.tracking.tracker import connect
 from scnet.data.prepare import prepare
 from scnet.files import write_json
 from scnet.inference.detector import Detector
@@ -52,11 +54,11 @@ def random_model(seed, size):
     return network.eval(), ModelCard(SPEC, CLASSES, (1, 2, 3), size)
 
 
-def write_source(folder, teacher):
+def write_source(folder, teacher, training_images=4, classes=CLASSES):
     for first, split in enumerate(("train", "valid", "test")):
         (folder / split).mkdir(parents=True)
         images, notes = [], []
-        for number in range(10 * first, 10 * first + 4):
+        for number in range(10 * first, 10 * first + (4 if first else training_images)):
             name = f"<i>{number}&.jpg"
             (folder / split / name).write_bytes(noise(number))
             images.append({"id": number, "file_name": name})
@@ -65,7 +67,7 @@ def write_source(folder, teacher):
             objects = list(zip(boxes[:10].tolist(), found.labels[:10].tolist(), strict=True))
             objects += [([30 + 60 * label, 50, 50, 90], label) for label in range(3)]  # missed
             notes += [{"image_id": number, "category_id": c + 1, "bbox": b} for b, c in objects]
-        categories = [{"id": label + 1, "name": name} for label, name in enumerate(CLASSES)]
+        categories = [{"id": label + 1, "name": name} for label, name in enumerate(classes)]
         content = {"images": images, "annotations": notes, "categories": categories}
         write_json(folder / split / "_annotations.coco.json", content)
 
@@ -75,7 +77,7 @@ class Stages:
 
     def __init__(self, root, materials):
         self.root, self.materials = root, materials
-        shutil.copytree(materials / "dataset", Project(root).dataset)
+        self.use("dataset")
         trials = [
             {"name": name, "settings": settings, "status": status, "ap": ap, "latency_ms": ms}
             for name, settings, status, ap, ms in [
@@ -87,6 +89,10 @@ class Stages:
             ]
         ]
         write_json(Project(root).search / "trials.json", trials)
+
+    def use(self, dataset):
+        shutil.rmtree(Project(self.root).dataset, ignore_errors=True)
+        shutil.copytree(self.materials / dataset, Project(self.root).dataset)
 
     def run(self, names, budget=None, format="onnx"):
         params = {"name": "pets", "latency_budget_ms": budget, "release": {"format": format}}
@@ -104,6 +110,10 @@ class Stages:
             release.run(project)
         report.run(project)
         return self.frontier
+
+    @property
+    def champion(self):
+        return connect(self.root).get_model_version_by_alias("pets", "champion")
 
     @property
     def frontier(self):
@@ -127,8 +137,17 @@ def materials(tmp_path_factory):
     network, card = random_model(3, 64)
     torch.nn.init.constant_(network.heads[0].predictor.bias, torch.nan)
     save_model(root / "broken", network, card)
-    write_source(root / "source", Detector.from_network(*random_model(*models["teacher"])))
-    prepare(root / "source", root / "dataset")
+    network, card = random_model(1, 64)
+    save_model(root / "renamed", network, replace(card, classes=("a", "b", "c")))
+    teacher = Detector.from_network(*random_model(*models["teacher"]))
+    for name, changes in {
+        "dataset": {},
+        "more images": {"training_images": 6},
+        "other classes": {"classes": ("a", "b", "c")},
+        "a new class": {"classes": ("a", *CLASSES[1:])},
+    }.items():
+        write_source(root / "sources" / name, teacher, **changes)
+        prepare(root / "sources" / name, root / name)
     (root / "image.jpg").write_bytes(noise(10))
     return root
 
@@ -144,3 +163,18 @@ def released(tmp_path_factory, materials):
     stages = Stages(tmp_path_factory.mktemp("released"), materials)
     stages.run(["teacher", "broken", "quick", "slow"])
     return stages
+
+
+@pytest.fixture
+def copy_of(materials, tmp_path, monkeypatch):
+    """Copies a project to a new folder, with a space and an accent in its name."""
+    # MLflow remembers where each run's files are, for the life of the process.
+    monkeypatch.setattr(
+        "mlflow.tracking._tracking_service.utils._artifact_repos_cache", OrderedDict()
+    )
+
+    def copy(project, name="café copy", leaving=()):
+        shutil.copytree(project.root, tmp_path / name, ignore=shutil.ignore_patterns(*leaving))
+        return Stages(tmp_path / name, materials)
+
+    return copy

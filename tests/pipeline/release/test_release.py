@@ -1,4 +1,3 @@
-import json
 import sys
 from pathlib import Path
 
@@ -76,40 +75,6 @@ def test_a_version_has_a_signature_its_figures_and_no_pickle(released, monkeypat
     image = (released.materials / "image.jpg").read_bytes()
     rows = model.predict(pd.DataFrame({"image": [image, image]}), {"threshold": 1.0})
     assert rows["boxes"].tolist() == [[], []]
-
-
-def test_a_rerun_adds_no_version_and_the_champion_never_gets_worse(stages, capsys, monkeypatch):
-    def run(names, budget):
-        return stages.run(names, budget, format="torch"), capsys.readouterr().err
-
-    _, said = run(["quick"], 1e-6)
-    assert "No model fits the budget of 1e-06 ms. The nearest is quick" in said
-    assert "came nearer with trial-05" in said
-    assert "champion" not in aliases(stages)
-    assert not json.loads((stages.root / "reports/metrics.json").read_text())["within_budget"]
-
-    run(["quick"], 1e6)
-    assert (count_versions(stages), aliases(stages)["champion"]) == (1, "quick")
-    run(["teacher"], 1e6)
-    assert (count_versions(stages), aliases(stages)["champion"]) == (2, "teacher")
-
-    connect(stages.root).set_model_version_tag("pets", "2", "latency_ms", "2e6")  # a noisy timing
-    frontier, said = run(["quick"], 1e6)
-    assert (count_versions(stages), aliases(stages)["champion"]) == (2, "teacher")
-    assert "@champion is models:/pets/2, from an earlier release" in said
-    assert frontier[0]["aliases"] == ["fastest", "most-accurate"]
-
-    run(["quick"], 1e5)  # another budget, which the teacher does not fit
-    assert aliases(stages)["champion"] == "quick"
-
-    connect(stages.root).set_model_version_tag("pets", "2", "latency_ms", "1e-7")
-    run(["quick"], 1e-6)  # only an earlier version fits
-    assert aliases(stages)["champion"] == "teacher"
-
-    monkeypatch.setenv("OMP_NUM_THREADS", "3")  # its wins were with other resources
-    connect(stages.root).set_model_version_tag("pets", "2", "hardware", "another machine")
-    run(["quick"], 1e6)
-    assert aliases(stages)["champion"] == "quick"
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,10 @@ from html.parser import HTMLParser
 
 import pytest
 
+from pipeline.project.folder import Project
+from pipeline.stages import report
 from scnet.data.shards import Dataset
+from scnet.files import read_json, write_json
 
 
 class Page(HTMLParser):
@@ -49,6 +52,15 @@ def test_the_page_s_command_fetches_the_point(released, new_shell):
     new_shell().run(f"cd '{released.root}' && {command}")
     fetched = released.root / command.split()[-1] / "artifacts/model/model.onnx"
     assert fetched.read_bytes() == (released.root / point["model"] / "model.onnx").read_bytes()
+
+
+def test_near_copies_across_the_splits_are_counted(released, copy_of):
+    assert "Near copies" not in (released.root / "reports/index.html").read_text("utf-8")
+    root = copy_of(released).root
+    summary = root / "outputs/dataset/summary.json"
+    write_json(summary, read_json(summary) | {"near_copies_across_splits": 1234})
+    report.run(Project(root))
+    assert "across your splits: 1,234." in (root / "reports/index.html").read_text("utf-8")
 
 
 def test_dvc_s_files(released):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import pytest
 from dvc.repo import Repo
@@ -155,7 +156,7 @@ def test_a_second_repro_runs_nothing(root, shell):
 
 def test_a_changed_search_setting_touches_nothing_before_the_search(root, edit):
     edit("params.yaml", "trials: 2", "trials: 3")
-    assert stale(root) == {"search", "report"}
+    assert stale(root) == {"hash_code", "search", "report"}
 
 
 def test_an_edited_label_is_seen(root, edit):
@@ -169,6 +170,80 @@ def test_a_bad_setting_of_a_late_stage_stops_the_first(shell, edit):
     assert (
         output == "Error: params.yaml, finalists: unknown setting 'flipp'. Did you mean 'flip'?\n"
     )
+
+
+def copy_with_source(shell, root, name, source):
+    """A copy of the finished project whose data is at `source`, where git does not carry it."""
+    copy = root.with_name(name)
+    shutil.copytree(root, copy, symlinks=True)
+    (copy / source).parent.mkdir(exist_ok=True)
+    (copy / "my data").rename(copy / source)
+    (copy / "params.yaml").write_text(PARAMS.replace("my data", str(source)))
+    return copy, lambda script, **more: shell.run(f"cd '{copy}'\n{script}", **more)
+
+
+def jobs_of(root):
+    """Each trained job, with the mark of the workers' start that trained it."""
+    state = root / ".scnet/state"
+    return {p.relative_to(state): read(p)["start"] for p in state.rglob("progress.json")}
+
+
+def test_a_colleague_gets_the_data_the_champion_and_the_study(root, shell):
+    home = root.parent
+    owner, run = copy_with_source(shell, root, "owner", home / "images")
+    push, clone, _ = shell.blocks("sharing.md")
+    places = {"STORAGE": str(home / "storage"), "REPOSITORY": str(home / "cells.git")}
+    run(f'dvc repro && git init --bare "$REPOSITORY"\n{push}', **places)
+    assert "index.html" not in run("git ls-files")
+    trained, trials = jobs_of(owner), read(owner / "outputs/search/trials.json")
+    shutil.rmtree(owner)
+    shutil.rmtree(home / "images")
+
+    output = shell.run(f"cd ..\n{clone.replace('/scnet@', '/tiny@')}", **places)
+    assert re.findall(r"Running stage '(\w+)'", output) == ["hash_code"]
+    cells = home / "cells"
+    champion = runs_of(cells)[0].get_model_version_by_alias("tiny", "champion")
+    assert (
+        champion.tags["scnet.key"]
+        == (runs_of(root)[0].get_model_version_by_alias("tiny", "champion").tags["scnet.key"])
+    )
+    assert (cells / "reports/index.html").exists()
+
+    output = shell.run("cd ../cells && sed -i 's/trials: 2/trials: 3/' params.yaml && dvc repro")
+    assert "Continuing a study of 2 trials" in output
+    assert "@champion" in output and "There was no champion" not in output
+    now = read(cells / "outputs/search/trials.json")
+    assert len(now) == 3
+    assert [trial["metrics"] for trial in now[:2]] == [trial["metrics"] for trial in trials]
+    jobs = jobs_of(cells)
+    assert trained.items() <= jobs.items()
+    names = [line["name"] for line in read(cells / "outputs/finalists/finalists.json")]
+    assert len(jobs.keys() - trained.keys()) == 1 + ("trial-03" in names)
+
+
+def test_experiments_in_temporary_copies_keep_their_runs_and_models(root, shell):
+    def files(folder):
+        return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
+
+    original = files(root / "mlartifacts"), files(root / ".scnet")
+    project, run = copy_with_source(shell, root, "experiments", "data/images")
+    before, jobs = len(runs_of(project)[1]), jobs_of(project)
+    *_, experiments = shell.blocks("sharing.md")
+    # As the guide to serving leaves it: a relative path, which would lead into the temporary copy.
+    run(
+        f"git add . && git commit -m Move\n{experiments}", MLFLOW_TRACKING_URI="sqlite:///mlflow.db"
+    )
+
+    client, runs = runs_of(project)
+    assert [run.info.run_name.split()[0] for run in runs[: len(runs) - before]] == ["finalist"]
+    assert len(jobs_of(project).items() - jobs.items()) == 1
+    for name in ("tiny", "second"):
+        source = client.get_model_version_by_alias(name, "champion").source
+        assert source.startswith((project / "mlartifacts").as_uri())
+    run("scnet evaluate models:/second@champion outputs/dataset")
+    assert "workspace.json" not in run("git log --all --stat")  # or later copies would have it
+    assert (project / "data/images/train/annotations.json").exists()
+    assert (files(root / "mlartifacts"), files(root / ".scnet")) == original
 
 
 def test_an_edit_to_the_code_makes_the_stages_that_run_it_stale(root, shell, edit):
