@@ -46,6 +46,9 @@ def evaluate(
 def _evaluate(
     folder: Path, source: Path, split: str, json: Path | None, results: Path | None
 ) -> None:
+    import numpy as np
+
+    from scnet.data.held_out import held_out
     from scnet.data.prepare import open_dataset
     from scnet.data.summary import SUMMARY
     from scnet.evaluation.evaluate import detect_split, has_objects, summarise
@@ -55,9 +58,11 @@ def _evaluate(
 
     detector, dataset = load(folder), open_dataset(source, whole=split == "all")
     split = "val" if split == "all" else split
+    scored = held_out(dataset, split, detector.folder)
+    dataset = dataset if results else scored  # a results file has every image
     if split == "val" and "split_made" in read_json(dataset.path / SUMMARY)["repair_counts"]:
         say(
-            f"The data names no validation split, so this scores the {len(dataset.split(split))} "
+            f"The data names no validation split, so this scores the {len(scored.split(split))} "
             "images that training holds out. If the model never saw any, use --split all."
         )
     scorable = has_objects(dataset, split)
@@ -78,7 +83,8 @@ def _evaluate(
     with progress("Detecting", len(images)) as bar:
         rows = detect_split(detector, dataset, split, advance=bar.advance)
     if scorable:
-        _show(summarise(dataset, split, rows), json)
+        of_scored = np.isin(rows[:, 0], scored.split(split).image_ids)
+        _show(summarise(scored, split, rows[of_scored]), json)
     if results:
         write_results(results, rows, images.truth)
         say(f"Wrote {len(rows)} detections for {len(images)} images to {results}")

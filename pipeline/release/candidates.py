@@ -16,6 +16,7 @@ from pipeline.project.folder import Project
 from pipeline.release.record import Point
 from pipeline.release.registry import fetch
 from pipeline.release.versions import Versions
+from scnet.data.held_out import copy_record, held_out
 from scnet.data.shards import Dataset
 from scnet.evaluation.evaluate import Evaluation, detect_split, summarise
 from scnet.files import digest
@@ -85,6 +86,7 @@ def _prepare(
         shutil.copytree(fetch(versions.client, version), deployed)
     else:
         _export(trained, deployed, dataset, project.params.release)
+    dataset = held_out(dataset, "val", deployed)
     detections = detect_split(load(deployed), dataset, "val")
     result = summarise(dataset, "val", detections)
     if not version:
@@ -118,6 +120,7 @@ def _export(trained: Path, deployed: Path, dataset: Dataset, release: Release) -
         deployed.mkdir()
         for name in (CARD, WEIGHTS):
             shutil.copyfile(trained / name, deployed / name)
+        copy_record(trained, deployed)
         return
     from scnet.inference.export import export  # brings PyTorch, which a rerun does without
 

@@ -12,7 +12,9 @@ from pipeline.release.candidates import Candidate, prepare_version, version_key
 from pipeline.release.record import CHAMPION, Point, ReleaseRecord, featured
 from pipeline.release.registry import version_uri
 from pipeline.release.versions import Versions
+from scnet.data.held_out import held_out
 from scnet.data.shards import Dataset
+from scnet.errors import UserError
 from scnet.inference.agreement import DisagreementError
 from scnet.model.card import read_card
 
@@ -52,6 +54,10 @@ def _rival(
         return Rival(version, is_champion, problem="its files are gone")
     if not set(read_card(trained).classes) & set(dataset.classes):
         return Rival(version, is_champion, problem="it has none of this data's classes")
+    try:
+        held_out(dataset, "val", trained, lambda line: None)
+    except UserError:
+        return Rival(version, is_champion, problem="it has trained on the validation images")
     key = version_key(trained, dataset, project.params.release)
     if same := next((candidate for candidate in scored if candidate.key == key), None):
         return Rival(version, is_champion, same)

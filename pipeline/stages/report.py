@@ -7,6 +7,7 @@ from pipeline.release.record import DETECTIONS, read_record
 from pipeline.report import dvc_files
 from pipeline.report.analysis import analyse
 from pipeline.report.page import render
+from scnet.data.held_out import held_out
 from scnet.data.shards import Dataset
 from scnet.files import read_json, staged_file, write_json
 from scnet.model.card import read_card
@@ -18,7 +19,8 @@ def run(project: Project) -> None:
     trials = read_json(project.search / "trials.json")
     cards = {p["name"]: read_card(project.released / p["name"]) for p in record["frontier"]}
     detections = np.load(project.released / DETECTIONS)
-    analysis = analyse(dataset, detections, cards[record["featured"]].threshold)
+    scored = held_out(dataset, "val", project.released / record["featured"])
+    analysis = analyse(scored, detections, cards[record["featured"]].threshold)
     page = render(record, cards, trials, dataset, analysis)
 
     for name, rows in dvc_files.plots(record, trials, analysis, dataset.classes).items():

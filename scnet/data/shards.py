@@ -4,6 +4,7 @@ Everything is memory-mapped, so opening costs the same for any size and loader p
 one copy.
 """
 
+import copy
 import mmap
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -67,9 +68,15 @@ class Split:
     """
 
     def __init__(
-        self, root: Path, name: str, labelled: bool = True, pixel_range: PixelRange | None = None
+        self,
+        root: Path,
+        name: str,
+        labelled: bool = True,
+        pixel_range: PixelRange | None = None,
+        subset: NDArray[np.int64] | None = None,
     ) -> None:
-        self.pixel_range = pixel_range
+        """With `subset`, the split has only the images at those sorted places in its folder."""
+        self.pixel_range, self.subset = pixel_range, subset
         self.root = root
         self.name = name
         self.labelled = labelled
@@ -84,18 +91,26 @@ class Split:
         self._names = self._column("names")
         self._name_starts = self._column("name_starts")
         self._shards: dict[int, mmap.mmap] = {}
+        if subset is not None:
+            counts = np.diff(self.box_starts)
+            kept = np.repeat(np.isin(np.arange(len(counts)), subset), counts)
+            self.labels = self.labels[kept if len(self.boxes) or not len(self.labels) else subset]
+            self.boxes, self.crowd = self.boxes[kept], self.crowd[kept]
+            self.box_starts = np.concatenate([[0], np.cumsum(counts[subset])])
+            self.sizes, self.image_ids = self.sizes[subset], self.image_ids[subset]
+            self._places = self._places[subset]
 
     def __len__(self) -> int:
         return len(self.sizes)
 
-    def __reduce__(self) -> tuple[type["Split"], tuple[Path, str, bool, PixelRange | None]]:
-        return Split, (self.root, self.name, self.labelled, self.pixel_range)
+    def __reduce__(self) -> tuple[type["Split"], tuple[object, ...]]:
+        return Split, (self.root, self.name, self.labelled, self.pixel_range, self.subset)
 
     @cached_property
     def identities(self) -> NDArray[np.uint64]:
         """(N,) a hash of each image's pixels. It is computed here if the folder lacks it."""
         if _column_path(self.root, self.name, "identities").exists():
-            return self._column("identities")
+            return self._column("identities")[slice(None) if self.subset is None else self.subset]
         with ThreadPoolExecutor(4) as pool:
             found = pool.map(lambda index: identity(read_small(self.data(index))), range(len(self)))
             return np.fromiter(found, np.uint64)
@@ -113,7 +128,8 @@ class Split:
 
     def file_name(self, index: int) -> str:
         """The image's path inside its source."""
-        name = self._names[self._span(self._name_starts, index)].tobytes()
+        place = index if self.subset is None else self.subset[index]
+        name = self._names[self._span(self._name_starts, place)].tobytes()
         return name.decode("utf-8", "surrogateescape")
 
     def objects(self, index: int) -> ImageLabels:
@@ -159,8 +175,16 @@ class Dataset:
         ends = manifest.get("pixel_range")  # only images of more than 8 bits a channel have one
         self.pixel_range: PixelRange | None = (ends[0], ends[1]) if ends else None
         self._unlabelled: list[str] = manifest["unlabelled"]
+        self._subsets: dict[str, NDArray[np.int64]] = {}
 
     def split(self, name: str) -> Split:
         if name not in self.splits:
             raise UserError(f"The dataset has no split {name!r}, only {', '.join(self.splits)}.")
-        return Split(self.path, name, name not in self._unlabelled, self.pixel_range)
+        labelled = name not in self._unlabelled
+        return Split(self.path, name, labelled, self.pixel_range, self._subsets.get(name))
+
+    def with_images(self, split: str, indices: NDArray[np.int64]) -> "Dataset":
+        """A view in which `split` has only the images at these sorted indices."""
+        view, before = copy.copy(self), self._subsets.get(split)
+        view._subsets = self._subsets | {split: indices if before is None else before[indices]}
+        return view

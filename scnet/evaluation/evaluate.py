@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from scnet.data.held_out import held_out
 from scnet.errors import UserError
 from scnet.evaluation.coco import UNDEFINED, Scored, Truth, match, read_truth
 from scnet.evaluation.limits import most_objects, scoring_limit
+from scnet.files import read_json
 
 if TYPE_CHECKING:
     from scnet.data.shards import Dataset
@@ -38,7 +40,8 @@ class Evaluation:
 
 
 def evaluate(detector: Detector, dataset: Dataset, split: str = "val") -> Evaluation:
-    """Detect every image of a split, and score the detections."""
+    """Score a detector on a split. Unless that is `train`, images it trained on are left out."""
+    dataset = held_out(dataset, split, detector.folder)
     labelled_truth(dataset, split)  # an unlabelled split fails before the long part
     return summarise(dataset, split, detect_split(detector, dataset, split))
 
@@ -136,12 +139,19 @@ def labelled_truth(dataset: Dataset, split: str) -> Truth:
     """The split's ground truth, indexed once a process. UserError if it has no objects."""
     if not has_objects(dataset, split):
         raise UserError(f"The {split} split has no labelled objects to score against.")
-    return _cached_truth(dataset.split(split).truth, dataset.fingerprint)
+    images = dataset.split(split)
+    ids = None if images.subset is None else frozenset(images.image_ids.tolist())
+    return _cached_truth(images.truth, dataset.fingerprint, ids)
 
 
 @lru_cache(maxsize=4)
-def _cached_truth(path: Path, fingerprint: str) -> Truth:
-    return read_truth(path)
+def _cached_truth(path: Path, fingerprint: str, ids: frozenset[int] | None) -> Truth:
+    if ids is None:
+        return read_truth(path)
+    content = read_json(path)
+    for part, key in (("images", "id"), ("annotations", "image_id")):
+        content[part] = [record for record in content[part] if record[key] in ids]
+    return read_truth(content)
 
 
 def _require_detection(dataset: Dataset) -> None:

@@ -34,7 +34,8 @@ _REDUCED_SIDE = 1000  # a JPEG is decoded at 1/2, 1/4 or 1/8 size, but not below
 class Detector:
     """Finds objects in images. It may be shared between threads."""
 
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, folder: Path | None = None) -> None:
+        self.folder = folder  # that it was loaded from
         self.runtime = runtime
         self.card = runtime.card
         self.classes = runtime.card.classes
@@ -127,11 +128,11 @@ def load(folder: str | os.PathLike[str], *, exact: bool = False) -> Detector:
     if card.runtime == "openvino":
         from scnet.inference.openvino_runtime import open_checked
 
-        return Detector(open_checked(folder, card, exact=exact))
+        return Detector(open_checked(folder, card, exact=exact), folder)
     if card.runtime == "onnx":
         from scnet.inference.onnx_runtime import OnnxRuntime
 
-        return Detector(OnnxRuntime(folder, card))
+        return Detector(OnnxRuntime(folder, card), folder)
     import torch
 
     from scnet.model.weights import load_network
@@ -139,7 +140,7 @@ def load(folder: str | os.PathLike[str], *, exact: bool = False) -> Detector:
     network, card = load_network(folder)
     if torch.cuda.is_available() and not exact:
         network.cuda()
-    return Detector.from_network(network, card, graphs=True)
+    return Detector(Detector.from_network(network, card, graphs=True).runtime, folder)
 
 
 def check_threshold(threshold: float) -> None:

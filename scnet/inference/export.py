@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, get_args
 import numpy as np
 import onnx
 
+from scnet.data.held_out import TRAINED_ON, copy_record
 from scnet.data.images import decode
 from scnet.data.letterbox import fitted, letterbox, resize, size_of
 from scnet.errors import UserError
@@ -60,6 +61,7 @@ def export(
     reference = TorchRuntime(network, card)
     with staged_folder(out) as folder:
         write_export(network, card, folder, format, images)
+        copy_record(model, folder)
         if images:
             deployed, checked = load(folder).runtime, images[:_CHECKED_IMAGES]
             found = agreement.require_agreement(reference, deployed, checked, agreement.INT8)
@@ -68,7 +70,7 @@ def export(
             write_export(network, card, folder, format, allow_bf16=False)
             found = _check_float(reference, folder)
         earlier = MODEL_FILES[read_card(out).runtime] if (out / CARD).exists() else ()
-        for name in set(earlier) - set(MODEL_FILES[format]):
+        for name in {*earlier, TRAINED_ON} - set(MODEL_FILES[format]):
             (out / name).unlink(missing_ok=True)
     return found
 

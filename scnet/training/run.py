@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
+import numpy as np
 import torch
 
+from scnet.data.held_out import TRAINED_ON, held_out, training_images
 from scnet.data.mirroring import mirroring_keeps_classes
 from scnet.data.shards import Dataset
 from scnet.disk import require_room, wait_for_room
@@ -83,6 +85,8 @@ def train(
     size = run_size_of(recipe, dataset)
     if size.batch < group.size:
         raise UserError(f"A batch of {size.batch} cannot feed {group.size} workers. Raise batch.")
+    dataset = held_out(dataset, "val", run.start, notify if group.is_main else lambda line: None)
+    seen = training_images([dataset, *map(Dataset, run.extra)], run.start)
     keep_freed_memory()
     torch.backends.cudnn.benchmark = True
     card = _card(run, dataset, size.size)
@@ -111,7 +115,7 @@ def train(
     if group.is_main:
         network.load_state_dict(live.best_weights, strict=False)  # an encoder has not changed
         network.distiller = None
-        wait_for_room(out, partial(_save, out, network, best, metrics))
+        wait_for_room(out, partial(_save, out, network, best, metrics, seen))
     return metrics
 
 
@@ -155,7 +159,10 @@ def _task(
     return Classification(dataset, card, run.decided, size)
 
 
-def _save(out: Path, network: Network, card: ModelCard, metrics: dict[str, float]) -> None:
+def _save(
+    out: Path, network: Network, card: ModelCard, metrics: dict[str, float], seen: np.ndarray
+) -> None:
     with staged_folder(out) as folder:
         save_model(folder, network, card)
         write_json(folder / "metrics.json", metrics)
+        np.save(folder / TRAINED_ON, seen)
