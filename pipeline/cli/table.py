@@ -49,12 +49,12 @@ def table(
     logs.log_to(root / ".scnet" / "scnet.log")
 
     from pipeline.cluster.storage import Storage
-    from pipeline.config.params import Cluster, Release, Timing
+    from pipeline.config.params import Params, Release
     from pipeline.search.study import StudyContext
     from pipeline.tables.run import run_table
 
     storage, data = Storage.at(root / ".scnet" / "state"), dataset.path.resolve()
-    context = StudyContext(root, storage, "tables", data, Release(runtime), Timing(), Cluster())
+    context = StudyContext(root, storage, data, Params("tables", release=Release(runtime)))
     with claim_folder(root / preset, "study.json", source, changes, overwrite=overwrite):
         run_table(rows, context, root / preset)
     say(f"Wrote table.md, table.json and the models to {out / preset}")

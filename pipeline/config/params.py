@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,10 +12,11 @@ from scnet.errors import UserError
 from scnet.model.card import RuntimeName
 from scnet.settings import parse
 
-
-def _at_least(least: int, key: str, value: float | None) -> None:
-    if value is not None and value < least:
-        raise UserError(f"{key} must be at least {least}, not {value}.")
+_LEAST = {
+    **dict.fromkeys(("search.trials", "search.minutes", "finalists.count", "cluster.restarts"), 0),
+    **dict.fromkeys(("search.seeds", "timing.threads", "cluster.workers"), 1),
+    "cluster.trial_workers": 1,
+}
 
 
 @dataclass(frozen=True)
@@ -54,18 +56,12 @@ class Search:
     def __post_init__(self) -> None:
         if self.trials is None and self.minutes is None:
             raise UserError("the search needs a budget: set search.trials or search.minutes.")
-        _at_least(0, "search.trials", self.trials)
-        _at_least(0, "search.minutes", self.minutes)
-        _at_least(1, "search.seeds", self.seeds)
 
 
 @dataclass(frozen=True)
 class Finalists:
     count: int = 4
     overrides: dict[str, Any] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        _at_least(0, "finalists.count", self.count)
 
 
 @dataclass(frozen=True)
@@ -83,9 +79,6 @@ class Timing:
     threads: int | None = None
     node: str | None = None  # a Ray resource
 
-    def __post_init__(self) -> None:
-        _at_least(1, "timing.threads", self.threads)
-
 
 @dataclass(frozen=True)
 class Cluster:
@@ -100,9 +93,6 @@ class Cluster:
                 "cluster.storage must be an absolute path or s3://BUCKET/PREFIX. Credentials "
                 "belong in AWS's own variables or files, since DVC copies settings into dvc.lock."
             )
-        _at_least(1, "cluster.trial_workers", self.trial_workers)
-        _at_least(1, "cluster.workers", self.workers)
-        _at_least(0, "cluster.restarts", self.restarts)
 
 
 @dataclass(frozen=True)
@@ -124,6 +114,9 @@ class Params:
             raise UserError(f"name may hold letters, digits, '.', '_' and '-', not {self.name!r}.")
         if self.latency_budget_ms is not None and self.latency_budget_ms <= 0:
             raise UserError(f"latency_budget_ms must be above 0, not {self.latency_budget_ms}.")
+        for key, least in _LEAST.items():
+            if (value := attrgetter(key)(self)) is not None and value < least:
+                raise UserError(f"{key} must be at least {least}, not {value}.")
 
 
 # In these sections every other key overrides a setting of the named model or recipe.

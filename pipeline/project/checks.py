@@ -4,12 +4,7 @@ import time
 from pathlib import Path
 
 from pipeline.cluster.checks import check_nodes, write_probe
-from pipeline.cluster.resources import (
-    node_with,
-    nodes,
-    trial_resources,
-    worker_resources,
-)
+from pipeline.cluster.resources import node_with, nodes, trial_resources, worker_resources
 from pipeline.cluster.storage import StoragePath
 from pipeline.project.folder import Project
 from pipeline.tracking.addresses import tracking_server

@@ -42,7 +42,8 @@ def promising_crossovers(
         _crossover(rng.choice(parents), rng.choices(timed, k=3), rng) for _ in range(CROSSOVERS)
     ]
     if not complete:  # nothing fits the budget yet, so aim just under it
-        return _nearest_under(SAFE * budget_ms, children, predict) if budget_ms else []
+        over = [(predict(c)["latency_ms"] - SAFE * budget_ms, c) for c in children if budget_ms]
+        return [child for _, child in sorted(over, key=lambda pair: (pair[0] > 0, abs(pair[0])))]
     # A waiting trial counts as done, so that one round does not fill a gap twice.
     known = pareto(predict(t.settings) for t in trials if t.status in ("complete", "waiting"))
     slowest_ms = _REACH * known[-1]["latency_ms"]
@@ -55,16 +56,6 @@ def promising_crossovers(
     now = quality(known)
     gains = [(quality([*known, predict(child)]) - now, child) for child in children]
     return [child for gain, child in sorted(gains, key=lambda pair: -pair[0]) if gain > 0]
-
-
-def _nearest_under(
-    aim_ms: float, children: list[dict[str, Any]], predict: Callable[[Settings], dict[str, float]]
-) -> list[dict[str, Any]]:
-    def miss(child: Settings) -> tuple[bool, float]:
-        over = predict(child)["latency_ms"] - aim_ms
-        return over > 0, abs(over)
-
-    return sorted(children, key=miss)
 
 
 def _crossover(parent: Settings, others: Sequence[Trial], rng: random.Random) -> dict[str, Any]:

@@ -20,7 +20,7 @@ def write_output(
         "format_version": FORMAT_VERSION,
         "run_id": run_id,
         "first_run_id": study.state.first_run_id,
-        "runtime": study.context.release.format,
+        "runtime": study.context.params.release.format,
         "hardware": next((trial.hardware for trial in trials if trial.hardware), None),
         "seconds": round(study.state.seconds, 1),
     }

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from pipeline.config.params import Params
 from pipeline.config.search_space import Space
 from pipeline.search.output import write_output
 from pipeline.search.sampler import propose
@@ -21,9 +20,9 @@ from scnet.progress import progress, say
 REFUSALS_PER_TRIAL = 3
 
 
-def run_search(space: Space, context: StudyContext, base: Path, params: Params, out: Path) -> None:
+def run_search(space: Space, context: StudyContext, base: Path, out: Path) -> None:
     """Try changes to the trained model `base`, whose weights each trial inherits."""
-    limit = params.latency_budget_ms
+    params, limit = context.params, context.params.latency_budget_ms
     weights = digest((base / WEIGHTS).read_bytes())
     identity = (space.choices, space.initial_points, space.changes, space.rate, weights)
     title = f"search {params.search.preset}"
@@ -31,7 +30,7 @@ def run_search(space: Space, context: StudyContext, base: Path, params: Params, 
 
     def next_round(slots: int) -> list[tuple[Trial, TrainingJob]]:
         """Proposes new trials only for the slots that interrupted ones leave free."""
-        while (count := len(_waiting(study))) < slots and _spent(study, params, count) < 1:
+        while (count := len(_waiting(study))) < slots and _spent(study, count) < 1:
             if (settings := propose(space, study.trials, limit)) is None:
                 break
             trial = Trial(_free_name(study), settings, space.values(settings))
@@ -42,10 +41,10 @@ def run_search(space: Space, context: StudyContext, base: Path, params: Params, 
         floor = halfway_floor(study.trials, trial.point[0])
         return study.job(trial, space.trial(trial.settings), base, floor)
 
-    if _waiting(study) or _spent(study, params) < 1:
+    if _waiting(study) or _spent(study) < 1:
         with progress("Searching", 1.0) as bar:
-            run_rounds(study, next_round, lambda done: bar.update(_spent(study, params, done)))
-    _check_results(study, params)
+            run_rounds(study, next_round, lambda done: bar.update(_spent(study, done)))
+    _check_results(study)
     write_output(study, _within_budget(study.trials, params.search.trials), {}, out)
 
 
@@ -53,9 +52,9 @@ def _waiting(study: Study) -> list[Trial]:
     return [trial for trial in study.trials if trial.status == "waiting"]
 
 
-def _spent(study: Study, params: Params, running: float = 0) -> float:
+def _spent(study: Study, running: float = 0) -> float:
     """How much of the budget is used, from 0 to 1: of trials or of minutes, whichever is more."""
-    statuses = [trial.status for trial in study.trials]
+    statuses, params = [trial.status for trial in study.trials], study.context.params
     refused = statuses.count("over budget")
     trained = len(statuses) - refused - statuses.count("waiting") + running
     used = [
@@ -77,14 +76,14 @@ def _free_name(study: Study) -> str:
     return next(name for name in names if name not in taken)
 
 
-def _check_results(study: Study, params: Params) -> None:
-    statuses, limit = [trial.status for trial in study.trials], params.latency_budget_ms
+def _check_results(study: Study) -> None:
+    statuses, params = [trial.status for trial in study.trials], study.context.params
     refused = [trial for trial in study.trials if trial.status == "over budget"]
     timed = [trial for trial in study.trials if trial.latency_ms]
     if refused and len(refused) == len(timed):
         nearest = min(refused, key=lambda trial: trial.point)
         say(
-            f"No candidate fits the budget of {limit:g} ms. "
+            f"No candidate fits the budget of {params.latency_budget_ms:g} ms. "
             f"The nearest is {nearest.name}, at {nearest.point[0]:.2f} ms."
         )
     elif "failed" in statuses and "complete" not in statuses:

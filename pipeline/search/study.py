@@ -2,12 +2,12 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pipeline.cluster.storage import Storage
-from pipeline.config.params import Cluster, Release, Timing
+from pipeline.config.params import Params
 from pipeline.dependencies import study_code
 from pipeline.latency.candidate_timer import CandidateTimer
 from pipeline.search.mlflow_runs import StudyRuns
@@ -19,20 +19,18 @@ from scnet.config.run_config import RunConfig, listed
 from scnet.data.shards import Dataset
 from scnet.files import digest
 from scnet.progress import say
+from scnet.settings import key_fields
 from scnet.training.run import Run
 
 
 @dataclass(frozen=True)
 class StudyContext:
-    """The project's settings that a study needs."""
+    """Where a study runs: in a project, or in the folder of `scnet table`."""
 
     root: Path  # holds MLflow's file
     storage: Storage
-    experiment: str
     dataset: Path
-    release: Release  # the runtime and precision that candidates are timed in
-    timing: Timing
-    cluster: Cluster
+    params: Params
 
     def key_settings(self, config: RunConfig) -> dict[str, Any]:
         """The settings that go into a study's key. An optional one at its default stays out."""
@@ -49,17 +47,15 @@ class Study:
         self, context: StudyContext, title: str, identity: object, base: RunConfig, **params: Any
     ) -> None:
         self.context, dataset = context, Dataset(context.dataset)
-        timed = asdict(context.release), asdict(context.timing)
-        code = context.storage.code(study_code())
-        key = digest(
-            identity, context.key_settings(base) | params, dataset.fingerprint, timed, code
-        )
-        self.name = f"studies/{key}"
+        release, timing = context.params.release, context.params.timing
+        inputs = context.key_settings(base) | params, dataset.fingerprint
+        timed, code = (key_fields(release), key_fields(timing)), context.storage.code(study_code())
+        self.name = f"studies/{digest(identity, *inputs, timed, code)}"
         self.state = StudyState(context.storage.state / self.name)
-        self._timer = CandidateTimer(base, len(dataset.classes), context.release, context.timing)
+        self._timer = CandidateTimer(base, len(dataset.classes), release, timing)
         self._timer.base_latency = self.state.base_latency
-        tracker = Tracker(context.root, context.experiment, dataset.fingerprint)
-        params = base.values() | params | {"runtime": context.release.format}
+        tracker = Tracker(context.root, context.params.name, dataset.fingerprint)
+        params = base.values() | params | {"runtime": release.format}
         self.runs = StudyRuns(tracker, self.state, title, params)
 
     @property

@@ -31,7 +31,8 @@ NextRound = Callable[[int], list[tuple[Trial, TrainingJob]]]
 
 def run_rounds(study: Study, next_round: NextRound, show: Callable[[float], None]) -> None:
     """`show` gets the progress of the running trials, as the sum of their finished fractions."""
-    per_trial, restarts = study.context.cluster.trial_workers, study.context.cluster.restarts
+    cluster = study.context.params.cluster
+    per_trial, restarts = cluster.trial_workers, cluster.restarts
 
     def slots() -> int:  # counted for each round, since nodes come and go
         return max(trial_resources(nodes()).count // per_trial, 1)

@@ -10,18 +10,9 @@ from scnet.progress import say
 
 
 def run(project: Project) -> None:
-    params, search = project.params, make_plan(project).search
-    context = StudyContext(
-        root=project.root,
-        storage=project.storage,
-        experiment=params.name,
-        dataset=project.dataset,
-        release=params.release,
-        timing=params.timing,
-        cluster=params.cluster,
-    )
-    if isinstance(search, Table):
+    context = StudyContext(project.root, project.storage, project.dataset, project.params)
+    if isinstance(search := make_plan(project).search, Table):
         run_table(search, context, project.search)
     else:
-        run_search(search, context, project.trained, params, project.search)
+        run_search(search, context, project.trained, project.search)
     say(f"Wrote the trials to {project.search}")

@@ -33,12 +33,12 @@ def context(tmp_path_factory):
     train(Run(dataset, BASE.spec, BASE.recipe), root / "base", root / "base state")
     with connected():
         storage = Storage.at(root / "state")
-        yield StudyContext(root, storage, "studies", dataset, Release("onnx"), Timing(), Cluster())
+        yield StudyContext(root, storage, dataset, Params("studies", release=Release("onnx")))
 
 
-def search(context, out, trials, **changes):
-    params = replace(Params(search=Search(trials=trials)), **changes)
-    run_search(SPACE, context, context.root / "base", params, out)
+def search(context, out, trials, minutes=None, space=SPACE, **changes):
+    params = replace(context.params, search=Search(trials=trials, minutes=minutes), **changes)
+    run_search(space, replace(context, params=params), context.root / "base", out)
     return read_trials(out)
 
 
@@ -58,7 +58,7 @@ def test_a_failure_is_recorded_and_a_larger_budget_continues_the_study(context, 
 
 def test_a_budget_in_minutes_alone_ends_the_search(context, tmp_path):
     space = read_space({"space": {"seed": [*range(1000)]}}, "", BASE)
-    run_search(space, context, context.root / "base", Params(search=Search(minutes=0.2)), tmp_path)
+    search(context, tmp_path, None, 0.2, space)
     assert {trial.status for trial in read_trials(tmp_path)} <= {"complete", "stopped"}
     assert 0 < len(read_trials(tmp_path)) < 1000
 
@@ -71,10 +71,9 @@ def test_a_candidate_over_the_latency_budget_is_never_trained(context, tmp_path,
 
 
 def test_a_trial_may_have_several_workers_and_be_timed_on_one_thread(context, tmp_path):
-    wide = replace(context, cluster=Cluster(trial_workers=2), timing=Timing(threads=1, node="CPU"))
+    wide = {"cluster": Cluster(trial_workers=2), "timing": Timing(threads=1, node="CPU")}
     space = read_space({"space": {"flip": [False]}, "guesses": [{}]}, "", BASE)
-    run_search(space, wide, context.root / "base", Params(search=Search(trials=1)), tmp_path)
-    (trial,) = read_trials(tmp_path)
+    (trial,) = search(context, tmp_path, 1, space=space, **wide)
     assert (trial.status, trial.hardware.rpartition(", ")[2]) == ("complete", "1 threads")
     told = (json.loads(path.read_text()) for path in context.root.rglob("progress.json"))
     assert 2 in [progress["workers"] for progress in told]
