@@ -45,6 +45,8 @@ def pets(tmp_path_factory):
 class Oracle:
     """A detector that knows the answers, has its own order of classes, and also sees a fish."""
 
+    folder = None
+
     classes = ("fish", "bird", "cat", "dog")
 
     def __call__(self, images, threshold):
