@@ -32,7 +32,10 @@ def train(
         Option("--from", help="A model, a backbone or scratch. Default: the pretrained model."),
     ] = None,
     extra: Annotated[
-        list[Path] | None, Option(help="More images to train on, with or without labels.")
+        list[Path] | None, Option(help="Another labelled dataset to train on.")
+    ] = None,
+    unlabelled: Annotated[
+        list[Path] | None, Option(help="A folder of images that the teacher guides on.")
     ] = None,
     seed: Annotated[int | None, Option(help="Seeds the weights and the samples.")] = None,
     workers: Annotated[int, Option(min=1, help="More than one train with DDP on Ray Train.")] = 1,
@@ -52,6 +55,7 @@ def train(
     from scnet.config.presets import assignments
     from scnet.config.start import SCRATCH, pretrained_start, starting_from
     from scnet.data.prepare import open_dataset
+    from scnet.data.readers.layouts import IMAGES
     from scnet.model.card import CARD, check_model_out
     from scnet.training.headline import headline
 
@@ -66,15 +70,17 @@ def train(
 
     from scnet.training.run import Run
 
-    command = model, recipe, options, start, changes, extra
+    command = model, recipe, options, start, changes, extra, unlabelled
     with claim_folder(out, CARD, source, command, overwrite=overwrite, replace_unknown=False):
         dataset = open_dataset(source)
         if start is None and dataset.kind == "detection":
             parent = pretrained_start(config)
         if parent:
             config = starting_from(config, parent)
-        others = tuple(open_dataset(path).path.resolve() for path in extra or ())
-        run = Run(dataset.path.resolve(), config.spec, config.recipe, parent, others)
+        others = [open_dataset(path) for path in extra or ()]
+        others += [open_dataset(path, whole=True, layout=IMAGES) for path in unlabelled or ()]
+        paths = tuple(other.path.resolve() for other in others)
+        run = Run(dataset.path.resolve(), config.spec, config.recipe, parent, paths)
         metrics = _train(run, out.resolve(), workers)
     say(f"{headline(metrics)}. Wrote the model to {out}")
 

@@ -145,11 +145,13 @@ def save_servable(out: Path, deployed: Path, trained: Path) -> None:
         folders = {DEPLOYED: deployed} | ({} if card.runtime == "torch" else {TRAINED: trained})
         # MLflow names each artifact after its folder.
         artifacts = {name: shutil.copytree(f, f"{scratch}/{name}") for name, f in folders.items()}
+        unused = shutil.ignore_patterns("*.safetensors", "__pycache__")  # the pretrained models
+        code = shutil.copytree(scnet.__path__[0], f"{scratch}/scnet", ignore=unused)
         mlflow.pyfunc.save_model(
             str(out),
             python_model=str(Path(__file__).with_name("serving.py")),
             artifacts=artifacts,
-            code_paths=[str(Path(scnet.__file__).parent)],
+            code_paths=[code],
             signature=_signature(card.threshold),
             pip_requirements=_pinned((*_PACKAGES, *_RUNTIME_PACKAGES[card.runtime])),
         )

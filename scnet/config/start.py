@@ -1,5 +1,6 @@
 """Which weights a run starts from, and how that changes its settings."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +11,10 @@ from scnet.pretrained import pretrained_folder
 SCRATCH = "scratch"
 
 # In place of the recipe's defaults, for a run that starts from a detector.
-FINE_TUNING = {"lr": 0.004}
+FINE_TUNING = {"window": None}
+# From so many minutes on: the rate, and the size of small objects. A longer run can afford to
+# forget more of its start, and to look at more pixels.
+BY_DURATION = {0: {"lr": 0.003, "object_size": 20}, 3: {"lr": 0.004, "object_size": 24}}
 _RELATIVES = {"sc-medium": "sc-small"}  # it has no weights of its own
 
 
@@ -36,6 +40,11 @@ def starting_from(config: RunConfig, parent: Path) -> RunConfig:
     if card.kind != "detection":
         return config
     defaults: dict[str, object] = dict(FINE_TUNING)
+    for minutes, settings in BY_DURATION.items():
+        if (config.recipe.minutes or math.inf) >= minutes:
+            defaults |= settings
     if pretrained_folder(parent.name) != parent:
         defaults |= {"size": card.size, "nms": card.nms, "nms_iou": card.nms_iou, **card.settings}
+        if not card.mirrored:
+            defaults["flip"] = False
     return replace(config, changes=((str(parent), defaults), *config.changes))

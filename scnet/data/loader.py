@@ -21,10 +21,10 @@ from scnet.data.cache import ImageCache
 from scnet.data.feature_maps import place_features
 from scnet.data.images import Pixels
 from scnet.data.letterbox import fitted, resize, size_of
+from scnet.model.spec import ENCODER_STRIDE
 
 ORDER, SAMPLE, STEP = range(3)  # separate random streams of one seed
 
-FEATURE_STRIDE = 16
 # A view is a copy of an image with features of its own. These are their scales, as powers of
 # 1.4; every second one is mirrored. Encoding a view costs as much as a dozen samples.
 VIEWS = (0, -0.6, 0.5, 0, -1, 0.25, -0.3, 0.9)
@@ -97,7 +97,7 @@ class DetectionBatches(Batches):
         members = self.members(plan.step)
         source = cache(self._source)  # Admix partners come from this batch: each is decoded once
         cells, channels = (
-            plan.side // FEATURE_STRIDE,
+            plan.side // ENCODER_STRIDE,
             self.features.channels if self.features else 0,
         )
 
@@ -117,11 +117,11 @@ class DetectionBatches(Batches):
             sources = [
                 source(members[(position + turn) % self.batch], shape, mirrored) for turn in turns
             ]
-            grid = FEATURE_STRIDE if channels else 1
+            grid = ENCODER_STRIDE if channels else 1
             rows, placements = draw_sample(canvas, sources, zoom, how, rng, grid)
             for own, placed in zip(sources, placements, strict=True):
                 if own.features is not None:
-                    place_features(feature_map, own.features, placed, FEATURE_STRIDE)
+                    place_features(feature_map, own.features, placed, ENCODER_STRIDE)
             return rows
 
         def mini_batch(positions: range) -> Batch:

@@ -69,7 +69,7 @@ def prepare(
     return dataset
 
 
-def open_dataset(source: Path, *, whole: bool = False) -> Dataset:
+def open_dataset(source: Path, *, whole: bool = False, layout: str | None = None) -> Dataset:
     """A prepared dataset as it is. Any other is prepared into the user's cache, once per change."""
     source = Path(source)
     if is_prepared(source):
@@ -79,7 +79,7 @@ def open_dataset(source: Path, *, whole: bool = False) -> Dataset:
     readers = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
     current = digest(source_fingerprint(source), *readers)  # an upgrade may read it better
     cache = user_cache() / "datasets"
-    home = cache / digest(str(source.resolve()), whole)
+    home = cache / digest(str(source.resolve()), whole, *filter(None, [layout]))
     with _clear_failures(home):
         home.mkdir(parents=True, exist_ok=True)
         with (home / "lock").open("w") as lock:
@@ -92,7 +92,7 @@ def open_dataset(source: Path, *, whole: bool = False) -> Dataset:
             last = max(filter(is_prepared, home.iterdir()), key=os.path.getmtime, default=None)
             for stale in [entry for entry in home.iterdir() if entry.is_dir() and entry != last]:
                 shutil.rmtree(stale)
-            return prepare(source, home / current, whole=whole, earlier=last)
+            return prepare(source, home / current, layout=layout, whole=whole, earlier=last)
 
 
 def source_fingerprint(source: Path) -> str:

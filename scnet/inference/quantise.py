@@ -10,8 +10,9 @@ import numpy as np
 import onnx
 
 # These nodes stay in float, because 8 bits are too coarse for coordinates: normalisation and
-# decoding, which are outside /network/, and the heads' last layers.
-_FLOAT = [r"^(?!/network/).*", r"^/network/heads\.\d+/(?!tower).*"]
+# decoding, which are outside /network/, and the heads' last layers. So does an encoder, whose
+# activations have outliers.
+_FLOAT = [r"^(?!/network/).*", r"^/network/heads\.\d+/(?!tower).*", r"^/network/encoder/.*"]
 
 
 def quantise(model: onnx.ModelProto, samples: Sequence[np.ndarray]) -> onnx.ModelProto:

@@ -5,10 +5,13 @@ from typing import Any
 
 import timm
 import torch
+from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
 from torch import Tensor, nn
 
 from scnet.errors import UserError
 from scnet.files import read_json
+
+_HUB_FILE = "model.safetensors"
 
 
 def portable_name(source: str) -> str:
@@ -23,6 +26,18 @@ def portable_name(source: str) -> str:
 def architecture(source: str) -> str:
     """The name without the tag of its weights."""
     return portable_name(source).partition(".")[0]
+
+
+def _locate(source: str) -> tuple[str, dict[str, str] | None]:
+    """What timm needs to load `source`. Weights that are on disk cause no request."""
+    if Path(source).is_dir():
+        return f"local-dir:{source}", None
+    name = source.removeprefix("timm/")
+    if repository := timm.get_pretrained_cfg_value(name, "hf_hub_id"):
+        if isinstance(file := try_to_load_from_cache(repository, _HUB_FILE), str):
+            return name, {"file": file}
+        get_hf_file_metadata(hf_hub_url(repository, _HUB_FILE))  # the download retries for a minute
+    return name, None
 
 
 class TimmNetwork(nn.Module):
@@ -42,13 +57,15 @@ class TimmNetwork(nn.Module):
 
     def load_pretrained(self, source: str) -> None:
         """Take the weights of a folder, or download them from the Hugging Face hub."""
-        name = f"local-dir:{source}" if Path(source).is_dir() else source.removeprefix("timm/")
         try:
-            trained = timm.create_model(name, pretrained=True, **self.options)
+            name, overlay = _locate(source)
+            trained = timm.create_model(
+                name, pretrained=True, pretrained_cfg_overlay=overlay, **self.options
+            )
         except Exception as error:  # the hub's client and timm raise many kinds
             raise UserError(
-                f"Cannot get the weights of {source!r}. They are downloaded once from the Hugging "
-                f"Face hub, or read from a folder that you name in their place. {error}"
+                f"Cannot get the weights of {source!r}: {error}\nThey are downloaded once from the "
+                "Hugging Face hub. With no network, copy its cache (HF_HOME) from another machine."
             ) from None
         self.body.load_state_dict(trained.state_dict())
         config: dict[str, tuple[float, ...]] = vars(trained)["pretrained_cfg"]

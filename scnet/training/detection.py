@@ -59,10 +59,16 @@ class Detection:
                 features = FeatureSource(self.cache, distillation.CHANNELS, views=False)
 
         def batches_of(source: Dataset) -> Batches:
-            room = image_cache_bytes(group) // (1 + len(extra))
+            names = source.classes if source.kind == "detection" else ()
+            classes = match_classes(names, card.classes)
+            if not (recipe.teacher or (classes.indices >= 0).any()):
+                raise UserError(
+                    "An extra dataset has no labels of the model's classes, so it needs a teacher."
+                )
+            split = source.split("train" if "train" in source.splits else "val")
             return DetectionBatches(
-                ImageCache(source.split("train"), card.size, room),
-                match_classes(source.classes, card.classes),
+                ImageCache(split, card.size, image_cache_bytes(group) // (1 + len(extra))),
+                classes,
                 batch=run_size.batch,
                 seed=recipe.seed,
                 features=features,

@@ -19,7 +19,7 @@ _CGROUP = Path("/sys/fs/cgroup")
 _MALLOC_OPTIONS = {-1: 1 << 30, -3: 32 << 20, -8: 1}  # trim threshold, mmap threshold, arenas
 _PROBE = 64  # px
 _OVERHEAD = 1.6  # gradients of maps, the loss and the allocator's slack, over the saved maps
-_USABLE = 0.7  # of the device's memory
+_USABLE = 0.7  # of the device's memory, less the decoded images on a CPU
 
 
 def compute_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
@@ -67,7 +67,8 @@ def images_that_fit(network: nn.Module, side: int, group: ProcessGroup, dtype: t
     with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
         deepcopy(network).train()(torch.zeros(2, 3, _PROBE, _PROBE, device=group.device))
     per_image = _OVERHEAD * sum(saved.values()) * (side / _PROBE) ** 2
-    return max(1, math.floor(_USABLE * _memory(group) / per_image))
+    images = image_cache_bytes(group) if group.device.type == "cpu" else 0
+    return max(1, math.floor(_USABLE * (_memory(group) - images) / per_image))
 
 
 def _memory(group: ProcessGroup) -> float:

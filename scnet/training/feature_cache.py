@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from collections.abc import Hashable
 from contextlib import suppress
 from copy import deepcopy
@@ -16,14 +17,16 @@ from torch import Tensor, nn
 
 from scnet.data.images import Pixels
 from scnet.data.letterbox import letterbox
-from scnet.data.shared_memory import shared_copy
 from scnet.files import digest, user_cache
+from scnet.progress import say
 from scnet.training.device import to_input
 
 if TYPE_CHECKING:
     from scnet.model.encoder import Encoder
 
-CACHE_BYTES = 20 << 30  # or half of the free disk, if that is less
+DISK_LIMIT = 20 << 30  # or half of the free disk, if that is less
+_LOOK_EVERY = 256 << 20  # bytes written
+_CLOCK_SLACK = 2  # seconds by which a file's time may lag the clock
 
 
 class FeatureCache:
@@ -33,12 +36,12 @@ class FeatureCache:
     it. It is mapped and not read, so it takes no memory that the system cannot take back.
     """
 
-    def __init__(self, encoder: "Encoder", dtype: torch.dtype, limit: int = CACHE_BYTES) -> None:
+    def __init__(self, encoder: "Encoder", dtype: torch.dtype, limit: int = DISK_LIMIT) -> None:
         self.encoder, self.dtype = encoder, dtype
         self.root = user_cache() / "features"
         self.root.mkdir(parents=True, exist_ok=True)
         self._paths: dict[Hashable, Path] = {}
-        self.room = shared_copy(torch.tensor(_make_room(self.root, limit)))
+        self.limit, self._started, self._room, self._full = limit, time.time(), 0, False
 
     def __call__(self, image: Pixels, name: Hashable = None) -> NDArray[np.float16]:
         """An image that has a `name` is hashed only the first time."""
@@ -55,13 +58,23 @@ class FeatureCache:
         with torch.inference_mode():
             images = to_input(torch.from_numpy(pixels)[None], torch.device("cpu"), self.dtype)
             features = self._runner(images)[0].permute(1, 2, 0).half().contiguous().numpy()
-        if features.nbytes <= self.room:
-            self.room -= features.nbytes
+        self._keep(features, path)
+        return features
+
+    def _keep(self, features: NDArray[np.float16], path: Path) -> None:
+        if self._room <= 0 and not self._full:  # other runs write too, so look again often
+            self._room = min(_make_room(self.root, self.limit, self._started), _LOOK_EVERY)
+            if self._room < features.nbytes:
+                self._full = True
+                say("The feature cache is full, so further images are encoded each time.")
+        if not self._full:
+            self._room -= features.nbytes
             staging = path.with_name(f"{os.getpid()}.npy")
-            with suppress(OSError):  # a full disk costs time, and not the run
+            try:
                 np.save(staging, features)
                 staging.replace(path)
-        return features
+            except OSError:  # a full disk costs time, and not the run
+                staging.unlink(missing_ok=True)
 
     def as_encoder(self) -> nn.Module:
         """Stands in for the encoder in a network that is given unchanged images."""
@@ -90,16 +103,16 @@ class FeatureCache:
         return folder
 
 
-def _make_room(root: Path, limit: int) -> int:
-    """Delete the files that were used longest ago, and return the bytes that a run may add."""
+def _make_room(root: Path, limit: int, started: float) -> int:
+    """Delete the oldest files not used since `started`, and return the bytes that may be added."""
     files = []
     for path in root.glob("*/*.npy"):
         with suppress(FileNotFoundError):  # another run may be doing the same
             files.append(((status := path.stat()).st_mtime, status.st_size, path))
     used = sum(size for _, size, _ in files)
     limit = min(limit, (shutil.disk_usage(root).free + used) // 2)
-    for _, size, path in sorted(files):
-        if used <= 0.75 * limit:
+    for last_use, size, path in sorted(files):
+        if used <= 0.9 * limit or last_use >= started - _CLOCK_SLACK:
             break
         path.unlink(missing_ok=True)
         used -= size

@@ -44,8 +44,8 @@ def first_weights(
         origin = f"{start.name}, which gave {taken} of {layer_count(network)} layers"
     for name in ("backbone", "encoder"):
         part: Any = getattr(network, name, None)
-        inherited = parent and getattr(parent.spec, name) == getattr(card.spec, name)
-        if part and getattr(spec, name) and not inherited:
+        same = parent and getattr(parent.spec, name) == getattr(card.spec, name)
+        if part and getattr(spec, name) and not (same and hasattr(parent, name)):
             part.load_pretrained(getattr(spec, name))
             origin += f", with the {name} {getattr(spec, name)}"
     if spec.backbone and recipe.timm_frozen:

@@ -66,8 +66,8 @@ class ForkedStepper(Stepper):
             yield
         finally:
             for child in children:
-                os.kill(child, signal.SIGKILL)
-                with suppress(ChildProcessError):  # Ray's workers reap their children themselves
+                with suppress(ProcessLookupError, ChildProcessError):  # Ray's workers reap theirs
+                    os.kill(child, signal.SIGKILL)
                     os.waitpid(child, 0)
             cv2.setNumThreads(opencv_threads)
             torch.set_num_threads(self.cores)

@@ -16,6 +16,7 @@ class Recipe:
 
     # The run. What is None follows from the data.
     size: int | None = None
+    object_size: float = optional(16.0)  # px; it decides `size` if that is None
     epochs: float | None = None
     minutes: float | None = None  # if set, it replaces `epochs`
     batch: int | None = None
@@ -47,7 +48,7 @@ class Recipe:
     admix: float = 0.5
     min_visible: float = 0.3
     multi_scale: bool = False
-    window: float = 0.625
+    window: float | None = 0.625
     ramp_epochs: float = 50.0
     settle: float = 0.15
     # What the model stores for inference.
@@ -69,19 +70,31 @@ class Recipe:
             if (value := getattr(self, name)) < 0:
                 raise UserError(f"{name} must be 0 or more, not {value}.")
         for name in _FRACTIONS:
-            if not 0 <= (value := getattr(self, name)) <= 1:
+            if (value := getattr(self, name)) is not None and not 0 <= value <= 1:
                 raise UserError(f"{name} must be from 0 to 1, not {value}.")
 
     def data_settings(self) -> dict[str, Any]:
         """What was set to suit the data, which a model stores for its fine-tuning."""
-        return {key: value for key, value in changed_fields(self).items() if key in _ABOUT_THE_DATA}
+        chosen = {key: value for key, value in changed_fields(self).items() if value is not None}
+        if chosen.get("flip"):  # new data may have classes that mirroring changes
+            del chosen["flip"]
+        return {key: value for key, value in chosen.items() if key in _ABOUT_THE_DATA}
 
 
 _ABOUT_THE_DATA = (
     "flip", "scale", "stretch", "crop", "hue", "saturation", "value", "rgb_shift", "admix",
-    "min_visible", "window", "targets",
+    "min_visible", "window",
 )  # fmt: skip
-_POSITIVE = ("epochs", "minutes", "batch", "mini_batches", "lr", "validations", "window")
+_POSITIVE = (
+    "epochs",
+    "minutes",
+    "batch",
+    "mini_batches",
+    "lr",
+    "validations",
+    "window",
+    "object_size",
+)
 _FRACTIONS = (
     "warmup", "final_lr", "dropblock", "scale", "hue", "saturation", "value", "rgb_shift", "admix",
     "min_visible", "window", "settle", "nms_iou", "timm_lr", "stretch",

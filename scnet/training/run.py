@@ -10,7 +10,6 @@ import numpy as np
 import torch
 
 from scnet.data.held_out import TRAINED_ON, held_out, training_images
-from scnet.data.mirroring import mirroring_keeps_classes
 from scnet.data.shards import Dataset
 from scnet.disk import require_room, wait_for_room
 from scnet.errors import UserError
@@ -22,7 +21,7 @@ from scnet.model.spec import ModelSpec
 from scnet.model.weights import save_model
 from scnet.progress import say
 from scnet.settings import key_fields
-from scnet.training.defaults import RunSize, run_size_of
+from scnet.training.defaults import RunSize, decide_augmentation, run_size_of
 from scnet.training.device import compute_dtype, keep_freed_memory
 from scnet.training.first_weights import first_weights, portable
 from scnet.training.loop import Event, Observer, fit
@@ -47,10 +46,7 @@ class Run:
 
     @cached_property
     def decided(self) -> Recipe:
-        """The recipe, with `flip` decided by the data if it was left open."""
-        if self.recipe.flip is not None:
-            return self.recipe
-        return replace(self.recipe, flip=mirroring_keeps_classes(Dataset(self.dataset)))
+        return decide_augmentation(self.recipe, Dataset(self.dataset))
 
     @cached_property
     def fingerprint(self) -> str:

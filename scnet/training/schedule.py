@@ -40,7 +40,7 @@ def sample_shape(recipe: Recipe, size: int, step: int, progress: float) -> tuple
     if recipe.multi_scale:
         sides = range(_round_side(size * SMALLEST_SCALE), size + 1, 32)
         drawn = sides[np.random.default_rng([STEP, recipe.seed, step]).integers(len(sides))]
-    window = recipe.window if recipe.crop and progress < 1 - recipe.settle else 1
+    window = (recipe.window or 1) if recipe.crop and progress < 1 - recipe.settle else 1
     return _round_side(drawn * window), drawn / size
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from scnet.data import limits
 from scnet.data.accounting import first_label_file, report_unused, unread_files
-from scnet.data.listing import Listing
+from scnet.data.listing import CLASSIFICATION, Listing, Sample
 from scnet.data.names import SPLITS, TRAIN, is_neutral, split_named, suffix
 from scnet.data.readers import (
     coco,
@@ -23,6 +23,7 @@ from scnet.errors import UserError, suggest
 
 # Each reader has `label_files(tree)`, which is empty unless the layout fits, and
 # `read(tree, label_files)`.
+IMAGES = "images"  # no labels at all, which only distillation can use
 READERS = {
     "coco": coco,
     "yolo": yolo,
@@ -42,7 +43,7 @@ Fits = dict[str, list[str]]  # layout -> its label files
 
 
 def check_layout(layout: str | None) -> None:
-    if layout is not None and layout not in READERS:
+    if layout is not None and layout not in (*READERS, IMAGES):
         raise UserError(f"There is no layout {layout!r}. {suggest(layout, READERS)}")
 
 
@@ -55,6 +56,9 @@ def read_source(
             f"{tree.root} holds no images. Name the folder with labels and images. "
             "If the labels are for a video, export them together with its frames."
         )
+    if layout == IMAGES:  # as one class, since a dataset needs labels of some kind
+        samples = [Sample(name, None, label=0) for name in tree.images]
+        return layout, Listing(CLASSIFICATION, samples=samples, classes={"": 0}, category_ids=[0])
     candidates = _BY_SUFFIX.get(suffix(tree.chosen), ["yolo"]) if tree.chosen else _DETECTION
     fits = _fitting(tree, [layout] if layout else candidates)
     if tree.chosen:

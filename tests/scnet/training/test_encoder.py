@@ -1,5 +1,6 @@
 """A frozen transformer's features, as a network's input and as its teacher."""
 
+import os
 import shutil
 from dataclasses import replace
 
@@ -15,6 +16,8 @@ from scnet.data.augment import Augmentation
 from scnet.data.cache import ImageCache
 from scnet.data.loader import BatchPlan, DetectionBatches, FeatureSource
 from scnet.data.mixture import match_classes
+from scnet.data.prepare import open_dataset
+from scnet.data.readers.layouts import IMAGES
 from scnet.evaluation.evaluate import evaluate
 from scnet.inference.export import export
 from scnet.model.card import ModelCard
@@ -71,8 +74,11 @@ def test_the_cache_computes_once_and_keeps_to_its_limit(encoder, tmp_path, monke
         np.save(file, np.load(file) * 0)
     files[0].write_bytes(b"cut short")
     assert sum(cache(image).any() for image in images) == 2
-    FeatureCache(encoder, torch.float32, limit=2 * each)
-    assert sum(file.stat().st_size for file in tmp_path.rglob("*.npy")) <= 2 * each
+    for file in files:
+        os.utime(file, (0, 0))
+    FeatureCache(encoder, torch.float32, limit=2 * each)(images[0, ::-1])  # an old run's files go
+    assert sum(file.stat().st_size for file in tmp_path.rglob("*.npy")) <= 2.1 * each
+    assert set(tmp_path.rglob("*.npy")) - set(files)
 
 
 def cell_colours(images):
@@ -163,3 +169,30 @@ def test_a_teacher_that_cannot_be_had_stops_the_run_before_it_starts(shapes, tin
     assert not (tmp_path / "state").exists()
     with pytest.raises(scnet.UserError, match="not a plain vision transformer"):
         Encoder("resnet18")
+
+
+def test_an_encoder_is_loaded_when_the_parent_is_only_a_backbone(
+    shapes, class_folders, tiny_vit, tmp_path
+):
+    spec = replace(TINY, encoder=tiny_vit)
+    train(Run(class_folders.path, spec, SHORT), tmp_path / "backbone", tmp_path / "s1")
+    train(Run(shapes.path, spec, SHORT, tmp_path / "backbone"), tmp_path / "m", tmp_path / "s2")
+    saved = load_file(tmp_path / "m/model.safetensors")["encoder.body.blocks.0.attn.qkv.weight"]
+    assert saved.equal(load_file(f"{tiny_vit}/model.safetensors")["blocks.0.attn.qkv.weight"])
+
+
+def test_images_without_labels_train_only_through_a_teacher(shapes, tiny_vit, tmp_path):
+    (tmp_path / "photos").mkdir()
+    for index in range(8):
+        (tmp_path / f"photos/{index}.jpg").write_bytes(shapes.split("train").data(index))
+    photos = open_dataset(tmp_path / "photos", whole=True, layout=IMAGES)
+    with pytest.raises(scnet.UserError, match="needs a teacher"):
+        train(Run(shapes.path, TINY, SHORT, extra=(photos.path,)), tmp_path / "m", tmp_path / "s")
+
+    network, recipe = scnet.build(TINY, len(shapes.classes)), replace(SHORT, teacher=tiny_vit)
+    card = ModelCard(TINY, shapes.classes, shapes.category_ids, 96)
+    task = Detection(shapes, network, card, recipe, RunSize(96, 8, 2), ProcessGroup(), [photos])
+    (batch,) = task.batches[BatchPlan(1, (range(8),), 96, 1, Augmentation())]
+    inputs = [maps.permute(0, 3, 1, 2) for maps in (batch.images / 255, batch.features)]
+    boxes, distance = task.loss(task.forward(network, *inputs), batch)
+    assert boxes == 0 < distance
