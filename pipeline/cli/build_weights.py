@@ -1,5 +1,6 @@
 """`scnet build-weights`"""
 
+import shutil
 from pathlib import Path
 from typing import Annotated
 
@@ -29,6 +30,7 @@ def build_weights(
     """
     from scnet.config.presets import assignments
     from scnet.config.run_config import RunConfig
+    from scnet.data.held_out import copy_record
     from scnet.data.prepare import open_dataset
     from scnet.files import staged_folder, user_cache
     from scnet.model.card import check_model_out
@@ -54,4 +56,6 @@ def build_weights(
     for name, _, _ in _MODELS:
         with staged_folder(out / name) as folder:
             save_model(folder, *load_network(trained[name]), compact=True)
+            copy_record(trained[name], folder)
+        shutil.rmtree(trained[name].parent)
     say(f"Wrote the models to {out}")

@@ -78,7 +78,7 @@ def train(
         if parent:
             config = starting_from(config, parent)
         others = [open_dataset(path) for path in extra or ()]
-        others += [open_dataset(path, whole=True, layout=IMAGES) for path in unlabelled or ()]
+        others += [open_dataset(path, layout=IMAGES) for path in unlabelled or ()]
         paths = tuple(other.path.resolve() for other in others)
         run = Run(dataset.path.resolve(), config.spec, config.recipe, parent, paths)
         metrics = _train(run, out.resolve(), workers)

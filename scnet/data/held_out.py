@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from scnet.data.names import TRAIN
+from scnet.data.names import TRAIN, VAL
 from scnet.data.shards import Dataset
 from scnet.errors import UserError
 from scnet.progress import say
@@ -59,3 +59,12 @@ def held_out(
         raise UserError(f"{fact}, which leaves nothing to score. Add images that it has not seen.")
     notify(f"{fact}, so they are left out.")
     return rest
+
+
+def check_extra(dataset: Dataset, extra: Iterable[Dataset]) -> None:
+    """Refuse further training data that holds images which `dataset` validates on."""
+    if shared := np.isin(dataset.split(VAL).identities, training_images(extra, None)).sum():
+        raise UserError(
+            f"{shared:,} of the validation images are also among the extra images to train on, so "
+            "scores would be too high. Take them out of there."
+        )

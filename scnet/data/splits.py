@@ -51,7 +51,7 @@ def assign_splits(
     members: Members = {split: [] for split in SPLITS}
     for index in np.flatnonzero(usable).tolist():
         members[listing.samples[index].split or TRAIN].append(index)
-    if not members[TRAIN]:
+    if not members[TRAIN] or TRAIN in listing.unlabelled:
         return Assignment({split: images for split, images in members.items() if images}, [])
     held_out = members[TEST] + members[VAL]
     members[TRAIN] = _without_leaks(listing, members[TRAIN], held_out, identities)

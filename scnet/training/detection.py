@@ -65,7 +65,7 @@ class Detection:
                 raise UserError(
                     "An extra dataset has no labels of the model's classes, so it needs a teacher."
                 )
-            split = source.split("train" if "train" in source.splits else "val")
+            split = source.split("train")
             return DetectionBatches(
                 ImageCache(split, card.size, image_cache_bytes(group) // (1 + len(extra))),
                 classes,

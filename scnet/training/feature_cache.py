@@ -64,7 +64,7 @@ class FeatureCache:
     def _keep(self, features: NDArray[np.float16], path: Path) -> None:
         if self._room <= 0 and not self._full:  # other runs write too, so look again often
             self._room = min(_make_room(self.root, self.limit, self._started), _LOOK_EVERY)
-            if self._room < features.nbytes:
+            if self._room <= 0:
                 self._full = True
                 say("The feature cache is full, so further images are encoded each time.")
         if not self._full:

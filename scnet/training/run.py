@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from scnet.data.held_out import TRAINED_ON, held_out, training_images
+from scnet.data.held_out import TRAINED_ON, check_extra, held_out, training_images
 from scnet.data.shards import Dataset
 from scnet.disk import require_room, wait_for_room
 from scnet.errors import UserError
@@ -82,6 +82,7 @@ def train(
     if size.batch < group.size:
         raise UserError(f"A batch of {size.batch} cannot feed {group.size} workers. Raise batch.")
     dataset = held_out(dataset, "val", run.start, notify if group.is_main else lambda line: None)
+    check_extra(dataset, map(Dataset, run.extra))
     seen = training_images([dataset, *map(Dataset, run.extra)], run.start)
     keep_freed_memory()
     torch.backends.cudnn.benchmark = True

@@ -57,8 +57,10 @@ def read_source(
             "If the labels are for a video, export them together with its frames."
         )
     if layout == IMAGES:  # as one class, since a dataset needs labels of some kind
-        samples = [Sample(name, None, label=0) for name in tree.images]
-        return layout, Listing(CLASSIFICATION, samples=samples, classes={"": 0}, category_ids=[0])
+        samples = [Sample(name, TRAIN, label=0) for name in tree.images]
+        listing = Listing(CLASSIFICATION, samples=samples, unlabelled={TRAIN})
+        listing.add_class("unlabelled", 0, "")
+        return layout, listing
     candidates = _BY_SUFFIX.get(suffix(tree.chosen), ["yolo"]) if tree.chosen else _DETECTION
     fits = _fitting(tree, [layout] if layout else candidates)
     if tree.chosen:

@@ -76,8 +76,8 @@ def test_the_cache_computes_once_and_keeps_to_its_limit(encoder, tmp_path, monke
     assert sum(cache(image).any() for image in images) == 2
     for file in files:
         os.utime(file, (0, 0))
-    FeatureCache(encoder, torch.float32, limit=2 * each)(images[0, ::-1])  # an old run's files go
-    assert sum(file.stat().st_size for file in tmp_path.rglob("*.npy")) <= 2.1 * each
+    FeatureCache(encoder, torch.float32, limit=3 * each)(images[0, ::-1])  # an old run's files go
+    assert sum(file.stat().st_size for file in tmp_path.rglob("*.npy")) <= 3.1 * each
     assert set(tmp_path.rglob("*.npy")) - set(files)
 
 
@@ -185,7 +185,7 @@ def test_images_without_labels_train_only_through_a_teacher(shapes, tiny_vit, tm
     (tmp_path / "photos").mkdir()
     for index in range(8):
         (tmp_path / f"photos/{index}.jpg").write_bytes(shapes.split("train").data(index))
-    photos = open_dataset(tmp_path / "photos", whole=True, layout=IMAGES)
+    photos = open_dataset(tmp_path / "photos", layout=IMAGES)
     with pytest.raises(scnet.UserError, match="needs a teacher"):
         train(Run(shapes.path, TINY, SHORT, extra=(photos.path,)), tmp_path / "m", tmp_path / "s")
 
