@@ -43,7 +43,9 @@ def write_dataset(
         own_rows[:, IMAGE] = np.searchsorted(indices, own_rows[:, IMAGE])
         samples = [listing.samples[index] for index in indices]
         _write_split(root, split, listing, samples, own_rows, info[indices], categories)
-    written = sorted([*root.glob("*.json"), *root.glob("index/*")])
+    # The identities follow from the shards. Without them, data keeps its earlier fingerprint.
+    columns = {*root.glob("index/*")} - {*root.glob("index/*.identities.npy")}
+    written = sorted([*root.glob("*.json"), *columns])
     manifest = {
         "format_version": FORMAT,
         "kind": listing.kind,

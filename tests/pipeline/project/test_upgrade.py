@@ -10,6 +10,9 @@ from dvc.repo import Repo
 from pipeline.cli.init import init
 from pipeline.project.folder import TEMPLATE
 from scnet.config.presets import read_yaml
+from scnet.data.demo import write_demo
+from scnet.data.prepare import prepare
+from scnet.data.shards import Dataset
 
 RELEASE = "38189a3"
 OWN_STAGE = """\
@@ -63,6 +66,14 @@ def test_only_the_lists_of_modules_change(shell):
         assert len(repo.index.graph) == len(stages)
     init(root)
     assert (root / "dvc.yaml").read_text() == text
+
+
+def test_data_that_is_prepared_again_keeps_its_fingerprint(new_shell, release):
+    """Or the project would lose its runs and its study, whose keys hold the fingerprint."""
+    root = (shell := new_shell()).folder
+    write_demo(root / "raw", kind="detection", train=8, val=4, size=64)
+    shell.run("scnet prepare raw --out old", PYTHONPATH=release)
+    assert prepare(root / "raw", root / "new").fingerprint == Dataset(root / "old").fingerprint
 
 
 @pytest.mark.slow
