@@ -4,6 +4,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from pipeline.experiments import link_from_home
 from pipeline.project.absent_sources import absent_sources, check_frozen, locate, named_sources
+from pipeline.project.data_history import remember_dataset
 from pipeline.project.dvc_yaml import freeze_stages
 from pipeline.project.folder import Project
 from pipeline.project.plan import Plan
@@ -19,6 +20,7 @@ def prepare_workspace(project: Project, stage: str) -> None:
         _link_sources(project)
         _create_store(project)
     check_frozen(project, stage)
+    remember_dataset(project)
     restore_state(project)
     restore_versions(project)
 

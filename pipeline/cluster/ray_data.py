@@ -3,7 +3,7 @@
 import logging
 import os
 import pickle
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -26,6 +26,7 @@ def prepare_dataset(
     *,
     layout: str | None = None,
     use_ray: bool | None = None,
+    earlier: Mapping[int, str] | None = None,
     max_loss: float = LOSS_SHARE,
 ) -> Dataset:
     """Prepare `source` into `out`. The result is the same with Ray and without."""
@@ -38,7 +39,7 @@ def prepare_dataset(
             function, jobs
         )
 
-    return prepare(source, out, layout=layout, mapper=mapper, max_loss=max_loss)
+    return prepare(source, out, layout=layout, mapper=mapper, earlier=earlier, max_loss=max_loss)
 
 
 def _nodes_reach(source: Path, out: Path) -> bool:

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
@@ -51,6 +52,7 @@ def prepare_source(
     kind: str,
     layout: str | None = None,
     use_ray: bool | None = None,
+    earlier: Mapping[int, str] | None = None,
 ) -> None:
     """Generate, download or find the images, and pack them into `out`."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -60,7 +62,7 @@ def prepare_source(
             write_demo(raw, **asdict(source.generate))
         else:
             raw = folder_of(root, source)
-        dataset = prepare_dataset(raw, out, layout=layout, use_ray=use_ray)
+        dataset = prepare_dataset(raw, out, layout=layout, use_ray=use_ray, earlier=earlier)
     if dataset.kind != kind:
         shutil.rmtree(out)
         raise UserError(f"{source.path or 'The demo set'} holds {dataset.kind} data, not {kind}.")

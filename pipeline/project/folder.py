@@ -41,6 +41,7 @@ class Project:
         self.released = outputs / "released"
         self.reports = self.root / "reports"
         self.job_spec = self.root / ".scnet" / "job.json"
+        self.data_history = self._private / "datasets"
         self.log = self._private / "scnet.log"
 
     @cached_property

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from mlflow.entities.model_registry import ModelVersion
 
 from pipeline.frontier import fits
@@ -12,9 +13,10 @@ from pipeline.release.candidates import Candidate, prepare_version, version_key
 from pipeline.release.record import CHAMPION, Point, ReleaseRecord, featured
 from pipeline.release.registry import version_uri
 from pipeline.release.versions import Versions
-from scnet.data.held_out import held_out
+from scnet.data.held_out import held_out, trained_on
 from scnet.data.shards import Dataset
 from scnet.errors import UserError
+from scnet.evaluation.evaluate import summarise
 from scnet.inference.agreement import DisagreementError
 from scnet.model.card import read_card
 
@@ -77,15 +79,17 @@ class Contest:
         rivals: Sequence[Rival],
         points: Mapping[str, Point],
         versions: Versions,
+        dataset: Dataset,
     ) -> None:
         self._budget, self._points, self._versions = record["budget_ms"], points, versions
         self._challenger = candidates[featured(record)["name"]]
         self._holder = next((rival for rival in rivals if rival.is_champion), None)
         self._defender = self._holder.candidate if self._holder else None
         entrants = [self._defender, self._challenger, *(rival.candidate for rival in rivals)]
+        self._ap, self._data = _on_the_same_images(dataset, [e for e in entrants if e])
         qualified = [entrant for entrant in entrants if entrant and self._qualifies(entrant)]
         # Of equals, `max` takes the first, so only a better model replaces the champion.
-        self.winner = max(qualified, key=lambda entrant: entrant.ap, default=None)
+        self.winner = max(qualified, key=lambda entrant: self._ap[entrant.name], default=None)
 
     def _qualifies(self, candidate: Candidate) -> bool:
         """Having won here at this budget counts, or a noisy timing could unseat a better model."""
@@ -101,7 +105,7 @@ class Contest:
         stays = holder is not None and holder.version.version == champion.version
         sentences = [
             f"@{CHAMPION} {'stays on' if stays else 'moves to'} {version_uri(champion)}, "
-            f"with AP {winner.ap:.3f} on this validation data."
+            f"with AP {self._ap[winner.name]:.3f} on {self._data}."
         ]
         if holder is None:
             sentences.append("There was no champion before.")
@@ -124,11 +128,12 @@ class Contest:
         assert self.winner
         if loser is None:
             return f"The {title} cannot compete: {problem}."
+        ap = self._ap[loser.name]
         if not self._qualifies(loser):
-            return f"The {title} scores {loser.ap:.3f}, but {self._too_slow(loser)}."
-        margin = self.winner.ap - loser.ap
+            return f"The {title} scores {ap:.3f}, but {self._too_slow(loser)}."
+        margin = self._ap[self.winner.name] - ap
         outcome = f"loses by {margin:.3f}" if margin >= 0.0005 else "is no better"
-        return f"The {title} scores {loser.ap:.3f} on the same data and {outcome}."
+        return f"The {title} scores {ap:.3f} on the same data and {outcome}."
 
     def _too_slow(self, candidate: Candidate) -> str:
         latency = self._points[candidate.name]["latency_ms"]
@@ -147,6 +152,22 @@ class Contest:
             held += f" ({card.runtime}, for {_some(card.classes)})"
         reason = self._too_slow(holder.candidate) if holder.candidate else holder.problem
         return f"The alias still holds {held}, though {reason}."
+
+
+def _on_the_same_images(
+    dataset: Dataset, entrants: Sequence[Candidate]
+) -> tuple[dict[str, float], str]:
+    """Each one's AP on the validation images that none has trained on, and words for those."""
+    images = dataset.split("val")
+    seen = np.concatenate([trained_on(entrant.deployed) for entrant in entrants])
+    if len(unseen := np.flatnonzero(~np.isin(images.identities, seen))) == len(images):
+        return {entrant.name: entrant.ap for entrant in entrants}, "this validation data"
+    shared, scores = dataset.with_images("val", unseen), {}
+    for entrant in entrants:
+        rows = entrant.detections[np.isin(entrant.detections[:, 0], images.image_ids[unseen])]
+        scores[entrant.name] = summarise(shared, "val", rows).metrics["ap"]
+    count = f"{len(unseen):,} of {len(images):,}"
+    return scores, f"the {count} validation images that none of these models trained on"
 
 
 def _some(classes: Sequence[str], most: int = 5) -> str:

@@ -14,6 +14,7 @@ from pipeline.release.record import CHAMPION, KEY, Point, ReleaseRecord
 from pipeline.release.registry import version_uri
 from pipeline.release.versions import Versions
 from pipeline.tracking.tracker import Tracker
+from scnet.data.shards import Dataset
 from scnet.evaluation.tradeoff import Measured, plot_tradeoff
 from scnet.files import digest, read_json
 
@@ -55,7 +56,8 @@ def publish(
         versions.set_alias(alias, registered[point["name"]])
         point["aliases"].append(alias)
 
-    contest, champion = Contest(record, candidates, rivals, points, versions), None
+    dataset = Dataset(project.dataset)
+    contest, champion = Contest(record, candidates, rivals, points, versions, dataset), None
     if winner := contest.winner:
         champion = registered.get(winner.name) or winner.version or register(winner)
         versions.promote(champion, record["budget_ms"], points[winner.name]["hardware"])

@@ -5,7 +5,7 @@ import fcntl
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
@@ -27,7 +27,7 @@ from scnet.data.repairs import Repair
 from scnet.data.shards import FORMAT, MANIFEST, Dataset, is_prepared
 from scnet.data.source import locate, open_tree
 from scnet.data.splits import assign_splits
-from scnet.data.summary import SHEET, SUMMARY, repair_lines, write_summary
+from scnet.data.summary import SHEET, SUMMARY, repair_lines, split_was_made, write_summary
 from scnet.data.tree import walk
 from scnet.data.writing import write_dataset
 from scnet.errors import UserError
@@ -42,13 +42,14 @@ def prepare(
     layout: str | None = None,
     mapper: Mapper = map_in_threads,
     whole: bool = False,
-    earlier: Path | None = None,
+    earlier: Path | Mapping[int, str] | None = None,
     max_loss: float = limits.LOSS_SHARE,
 ) -> Dataset:
     """Prepare `source` into the folder `out`, whole or not at all. The source is only read.
 
     With `whole`, every labelled image is in the validation split. If a validation split has to be
     made, images keep the sides that they have in the prepared folder `earlier`, by default `out`.
+    It may also be the sides themselves, by image identity.
     It is an error to leave out more than the share `max_loss` of the objects or images.
     """
     source, out = Path(source), Path(out)
@@ -60,7 +61,8 @@ def prepare(
             if is_prepared(source):
                 _copy(Dataset(source), folder)
             else:
-                _build(source, folder, layout, mapper, whole, _sides(earlier or out), max_loss)
+                sides = earlier if isinstance(earlier, Mapping) else _sides(earlier or out)
+                _build(source, folder, layout, mapper, whole, sides, max_loss)
         dataset = Dataset(out)
         for split in set(old_splits) & set(SPLITS):
             if split not in dataset.splits or dataset.kind != DETECTION:
@@ -121,7 +123,7 @@ def _build(
     layout: str | None,
     mapper: Mapper,
     whole: bool,
-    sides: dict[int, str],
+    sides: Mapping[int, str],
     max_loss: float,
 ) -> None:
     scratch = folder / "unpacked"
@@ -171,7 +173,7 @@ def _build(
 def _sides(prepared: Path) -> dict[int, str]:
     """Image identity -> split, if `prepared` holds a dataset whose validation split was made."""
     with suppress(UserError):  # a damaged folder is being prepared again
-        if is_prepared(prepared) and "split_made" in read_json(prepared / SUMMARY)["repair_counts"]:
+        if is_prepared(prepared) and split_was_made(Dataset(prepared)):
             splits = map(Dataset(prepared).split, (VAL, TRAIN))
             return {own: split.name for split in splits for own in split.identities.tolist()}
     return {}

@@ -16,6 +16,7 @@ from scnet.data.listing import DETECTION
 from scnet.data.names import TRAIN, fold
 from scnet.data.repairs import Repair, Repairs
 from scnet.data.shards import FORMAT, Dataset, Split
+from scnet.files import read_json
 from scnet.text import printable
 
 Summary = dict[str, Any]
@@ -190,3 +191,8 @@ def describe(dataset: Dataset, summary: Summary, size: int) -> list[str]:
             f"{sizes['tiny']:.0%} have a side under {_TINY} px{advice}.",
         ]
     return lines
+
+
+def split_was_made(dataset: Dataset) -> bool:
+    """Whether scnet chose the validation images, since the source had none."""
+    return "split_made" in read_json(dataset.path / SUMMARY)["repair_counts"]

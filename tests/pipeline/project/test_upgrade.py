@@ -76,6 +76,18 @@ def test_data_that_is_prepared_again_keeps_its_fingerprint(new_shell, release):
     assert prepare(root / "raw", root / "new").fingerprint == Dataset(root / "old").fingerprint
 
 
+def test_its_made_validation_split_is_kept(shell, release, shrink):
+    """A new split would judge its champion on images that it trained on."""
+    root = shell.folder
+    write_demo(root / "demo", kind="detection", train=30, val=1, size=64)
+    shrink(root, {"data.source": "demo/train", "data.ray": False})
+    shell.run("scnet prepare demo/train --out outputs/dataset", PYTHONPATH=release)
+    before = set(Dataset(root / "outputs/dataset").split("val").identities)
+    shell.run("scnet init . && dvc repro prepare")
+    assert set(Dataset(root / "outputs/dataset").split("val").identities) == before
+    assert set(prepare(root / "demo/train", root / "fresh").split("val").identities) != before
+
+
 @pytest.mark.slow
 def test_its_models_study_and_registry_go_on(shell, release, shrink):
     root = shell.folder
@@ -85,6 +97,7 @@ def test_its_models_study_and_registry_go_on(shell, release, shrink):
     tiny = {"data.ray": False, "release.format": "torch", "finalists.count": 0}
     shrink(root, tiny | {"search.trials": 1, "train.checkpoint_seconds": 5})
     shell.run("dvc repro", PYTHONPATH=release)
+    root = shell.folder = root.rename(root.with_name("moved"))
     (first,) = json.loads((root / "outputs/search/trials.json").read_text())
     jobs = {path: path.read_bytes() for path in root.glob(".scnet/state/runs/*/progress.json")}
 

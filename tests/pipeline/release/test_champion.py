@@ -3,12 +3,16 @@
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import scnet
+from pipeline.project.folder import Project
 from pipeline.release import candidates
 from pipeline.release.registry import fetch
 from pipeline.tracking.tracker import connect
+from scnet.data.held_out import TRAINED_ON, training_images
+from scnet.data.prepare import prepare
 from scnet.data.shards import Dataset
 from scnet.evaluation.evaluate import evaluate
 from scnet.files import read_json
@@ -85,6 +89,28 @@ def test_if_no_model_qualifies_the_run_ends_with_what_the_alias_holds(project, c
     project.run(["renamed"])
     assert (project.champion.tags["name"], count_versions(project)) == ("renamed", 3)
     assert "models:/pets/2, cannot compete" in last_line()
+
+
+def test_the_champion_is_not_judged_on_images_that_it_trained_on(project, last_line, tmp_path):
+    source, dataset = tmp_path / "source", Project(project.root).dataset
+    shutil.copytree(project.materials / "sources/dataset", source)
+    (source / "week2").mkdir()
+    (source / "train").rename(source / "week2/valid")
+    (source / "test").rename(source / "train")
+    assert len(prepare(source, dataset).split("val")) == 8
+    ap = score(project, "teacher", "dataset")
+    record = fetch(connect(project.root), project.champion, trained=True) / TRAINED_ON
+    np.save(record, training_images([Dataset(project.materials / "dataset")], None))
+    project.run(["quick"], format="torch")
+    verdict = last_line()
+    assert f"with AP {ap:.3f} on the 4 of 8 validation images that none" in verdict
+    assert f"quick, scores {score(project, 'quick', 'dataset'):.3f} on the same data" in verdict
+
+    shutil.rmtree(source / "valid")
+    prepare(source, dataset)
+    project.run(["quick"])
+    assert project.champion.tags["name"] == "quick"
+    assert "cannot compete: it has trained on the validation images" in last_line()
 
 
 def test_a_class_that_the_champion_lacks_counts_against_it(project, last_line):
