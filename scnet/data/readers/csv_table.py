@@ -41,6 +41,7 @@ class _Format(NamedTuple):
     delimiter: str
     columns: dict[str, int]
     header_rows: int
+    other_titles: list[str]
 
 
 def label_files(tree: Tree) -> list[str]:
@@ -53,9 +54,10 @@ def _format(tree: Tree, name: str) -> _Format | None:
     for delimiter in ",;\t":
         for at, cells in enumerate(csv.reader(lines[:_TITLE_ROWS], delimiter=delimiter)):
             if columns := _columns(cells):
-                return _Format(delimiter, columns, at + 1)
+                others = [t for i, t in enumerate(cells) if t.strip() and i not in columns.values()]
+                return _Format(delimiter, columns, at + 1, others)
             if _is_retinanet_row(cells):
-                return _Format(delimiter, _RETINANET, 0)
+                return _Format(delimiter, _RETINANET, 0, [])
     return None
 
 
@@ -130,6 +132,11 @@ def _rows_by_image(tree: Tree, name: str) -> dict[str, list[tuple[int, Row]]]:
 def _rows(tree: Tree, name: str) -> Iterator[tuple[int, Row]]:
     found = _format(tree, name)
     assert found
+    if "class" not in found.columns and found.other_titles:
+        raise UserError(
+            f"{name} has no column called `class`. If {found.other_titles[0]!r:.40} or another "
+            "column holds the classes, rename it. Otherwise add one."
+        )
     text = io.StringIO(tree.text(name, limits.INDEX_FILE_BYTES), newline=None)
     reader = csv.reader(text, delimiter=found.delimiter, skipinitialspace=True)
     try:

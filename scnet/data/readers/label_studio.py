@@ -100,7 +100,7 @@ def _read_region(name: str, region: JsonObject, place: int, listing: Listing) ->
         detail = f"a {region['type']} region of {image} has no box or no label"
         listing.repairs.add(Repair.NO_BOX, name, detail, 1, intended="parentID" in region)
         return
-    if "points" in region or region.get("rotation"):
+    if "points" in region or number(region.get("rotation") or 0):
         listing.repairs.add(Repair.POLYGON if "points" in region else Repair.ROTATED, image)
     for title in titles:
         listing.add_box(place, corners, listing.add_class(title, None, name))

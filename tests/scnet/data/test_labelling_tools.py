@@ -145,6 +145,12 @@ def test_a_bad_csv_row_names_its_line(source):
         source.prepare()
 
 
+def test_a_class_column_with_an_unknown_title_is_not_passed_over(source):
+    source.csv().replace("val/_annotations.csv", "class", "species")
+    with pytest.raises(UserError, match=r"no column called `class`\. If 'species'"):
+        source.prepare()
+
+
 def test_a_csv_copy_of_other_labels_is_named_as_unused(source):
     source.voc("images/{split}", "xml/{split}").csv("images/{split}", "data/{split}.csv")
     prepared = source.csv("images/{split}", "data/all.csv").prepare()
