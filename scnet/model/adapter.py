@@ -1,4 +1,4 @@
-"""Brings an encoder's features to the three levels of the pyramid."""
+"""Projects a frozen encoder's features to the three levels of the feature pyramid."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ class Adapter(nn.Module):
     def __init__(self, widths: Sequence[int], style: Style) -> None:
         super().__init__()
         fine, middle, coarse = widths
-        # A token knows where in its patch an edge lies, so each quarter gets its own channels.
+        # A token encodes positions within its patch, so predict 2×2 cells and pixel-shuffle them.
         self.fine = ConvBlock(ENCODER_CHANNELS, 4 * fine, style, activate=False)
         self.middle = ConvBlock(ENCODER_CHANNELS, middle, style, activate=False)
         self.coarse = ConvBlock(ENCODER_CHANNELS, coarse, style, activate=False)

@@ -18,7 +18,7 @@ class ResidualDown(nn.Module):
         self.activation = style.make_activation()
 
     def forward(self, x: Tensor) -> Tensor:
-        # Pooling first sees every pixel, and avoids a crash of strided 1×1 convolutions on CPU.
+        # Pool first: a strided 1×1 convolution would skip pixels, and can crash on a CPU.
         return self.activation(self.main(x) + self.shortcut(nn.functional.avg_pool2d(x, 2)))
 
 
@@ -35,7 +35,7 @@ class Backbone(nn.Module):
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
         style, widths = style_of(spec), spec.scaled(spec.widths)
-        patch = spec.stem == "patch"  # one 4×4 convolution stands for the first two halvings
+        patch = spec.stem == "patch"  # one 4×4 convolution replaces the first two down-samplings
         channels = 3 if patch else round_channels(widths[0] / 2)
         self.stem = nn.Identity() if patch else ConvBlock(3, channels, style, kernel=3)
         self.stages = nn.ModuleList([nn.Identity()] if patch else [])

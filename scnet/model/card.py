@@ -39,10 +39,10 @@ class ModelCard:
     runtime: RuntimeName = "torch"
     precision: Literal["float", "int8"] = "float"
     kind: Literal["detection", "classification"] = "detection"
-    max_detections: int = 300  # boxes an image; training raises it for crowded data
-    mirrored: bool = True  # whether it trained on mirror images
-    settings: dict[str, Any] = field(default_factory=dict)  # of the recipe, kept in fine-tuning
-    pixel_range: tuple[float, float] | None = None  # black and white in images of over 8 bits
+    max_detections: int = 300  # per image; training raises it for crowded data
+    mirrored: bool = True  # whether it trained with `flip` on
+    settings: dict[str, Any] = field(default_factory=dict)  # augmentation, reused in fine-tuning
+    pixel_range: tuple[float, float] | None = None  # (black, white) for images of over 8 bits
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
@@ -71,7 +71,7 @@ def write_card(folder: Path, card: ModelCard) -> None:
 
 
 def check_model_out(out: Path, *, exported: bool) -> None:
-    """Refuse an `out` with other files, or with a trained model for an export, or the reverse."""
+    """Refuse an `out` with other files. Exports and trained models never replace each other."""
     check_replaceable(out, CARD)
     if (out / CARD).exists() and (read_card(out).runtime != "torch") != exported:
         holds = "a trained model" if exported else "an export"

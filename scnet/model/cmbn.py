@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 
 class _Normalise(torch.autograd.Function):
-    """Normalises with statistics of which `x` supplied the fraction `share`."""
+    """Normalises with given statistics. `share` is the fraction of their samples that are `x`."""
 
     @staticmethod
     def forward(
@@ -21,8 +21,8 @@ class _Normalise(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight, mean, inverse_std = ctx.saved_tensors
-        # BatchNorm's gradient is for share = 1, a constant scale's is for share = 0,
-        # and the gradient is linear in the share.
+        # The gradient is linear in `share`: it is BatchNorm's at 1, and that of a
+        # constant scale at 0.
         grad_x, grad_weight, grad_bias = torch.ops.aten.native_batch_norm_backward(
             grad, x, weight, None, None, mean, inverse_std, True, ctx.eps, [True] * 3
         )
@@ -36,7 +36,7 @@ class CmBN(nn.BatchNorm2d):
     """Normalises a mini-batch with the statistics of all mini-batches of the step so far.
 
     Between `begin_step` and `end_step`, earlier mini-batches count as constants, and the running
-    statistics move once, at the end. Otherwise, or with one mini-batch, this is BatchNorm.
+    statistics are updated once, at the end. Otherwise, or with one mini-batch, this is BatchNorm.
     """
 
     running_mean: Tensor

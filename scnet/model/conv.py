@@ -1,4 +1,4 @@
-"""The conv block T of section 3.1, and runs of it."""
+"""The conv block T of section 3.1, and sequences of it."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ Channels = int | tuple[int, ...]  # a tuple gives the parts of a concatenation o
 
 @dataclass(frozen=True)
 class Style:
-    """What all conv blocks of a network share."""
+    """The activation and the norm that all conv blocks of a network use."""
 
     activation: Activation = "mish"
     norm: Norm = "cmbn"
@@ -30,7 +30,10 @@ def parts(channels: Channels) -> tuple[int, ...]:
 
 
 class ConvBlock(nn.Module):
-    """Convolution, normalisation, activation. It keeps its channels' parts for inheritance."""
+    """Convolution, normalisation, activation.
+
+    It records how its channels are concatenated or split, so that `inherit` can match each part.
+    """
 
     def __init__(
         self,
@@ -59,7 +62,7 @@ class ConvBlock(nn.Module):
 class ConvRun(nn.Sequential):
     """T applied `depth` times at one width. Kernels alternate, and end on 3×3. Depth 0 is identity.
 
-    A block is named by its distance from the end, so runs of different depths line up by name.
+    Blocks are numbered from the end, so that `inherit` can match sequences of different depths.
     """
 
     def __init__(self, channels: Channels, depth: int, style: Style) -> None:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 class DropBlock(nn.Module):
     """Zeroes squares of `size` cells, about `rate` of each channel, and rescales the rest.
 
-    The training loop sets both as the run goes. It does nothing at inference.
+    The training loop sets `size` and `rate` at each step. It does nothing at inference.
     """
 
     def __init__(self) -> None:

@@ -13,13 +13,13 @@ from scnet.errors import UserError
 from scnet.model.spec import ENCODER_CHANNELS, ENCODER_STRIDE
 from scnet.model.timm_models import TimmNetwork, architecture
 
-_DEPTHS = (1 / 3, 2 / 3, 1)  # of the blocks whose outputs are used: early ones place edges best
+_DEPTHS = (1 / 3, 2 / 3, 1)  # relative depths of the blocks used; early ones locate edges best
 
 
 class Encoder(TimmNetwork):
     """Images (N, 3, H, W) in 0..1 to features (N, ENCODER_CHANNELS, H / 16, W / 16).
 
-    The features are principal components of three blocks' outputs, the largest first.
+    The features are principal components of three blocks' outputs, by falling variance.
     """
 
     projection: Tensor
@@ -59,10 +59,10 @@ class Encoder(TimmNetwork):
         tokens = (tokens - mean) / spread
         variances, axes = torch.linalg.eigh(tokens.T @ tokens / len(tokens))
         variances, axes = variances.flip(0)[:ENCODER_CHANNELS], axes.T.flip(0)[:ENCODER_CHANNELS]
-        axes *= axes.gather(1, axes.abs().argmax(1, keepdim=True)).sign()  # the same everywhere
-        # Half whitened: no component drowns the others, and the noisy last ones stay small.
+        axes *= axes.gather(1, axes.abs().argmax(1, keepdim=True)).sign()  # fix the sign ambiguity
+        # Partial whitening: no component dominates, and the noisy last ones stay small.
         projection = axes / (variances[:, None].clamp(min=0) + 1e-3) ** 0.25 / spread
-        self.projection[: len(axes)] = projection.half()  # so that shipping changes nothing
+        self.projection[: len(axes)] = projection.half()  # so that saving in float16 is lossless
         self.offset[: len(axes)] = (-projection @ mean).half()
 
     def _tokens(self, images: Tensor) -> Tensor:

@@ -36,7 +36,8 @@ class SPP(nn.Module):
 class SCFusion(nn.Module):
     """An SC block whose three parts are the three levels, for the output at `level`.
 
-    That level's own map passes three conv blocks, the nearest level two, and the farthest one.
+    That level's map passes through three conv blocks, the nearest level's through two, and the
+    farthest level's through one.
     """
 
     def __init__(self, level: int, widths: Sequence[int], style: Style) -> None:
@@ -81,7 +82,7 @@ class SCFPN(nn.Module):
         )
 
     def forward(self, maps: Sequence[Tensor], added: Sequence[Tensor] = ()) -> list[Tensor]:
-        """`added` holds further maps of `widths` channels, one a level."""
+        """`added` holds one map of `widths` channels per level, to add to the lateral outputs."""
         c = [lateral(p) for lateral, p in zip(self.lateral, maps, strict=True)]
         for level, more in enumerate(added):
             c[level] = c[level] + more

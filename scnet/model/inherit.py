@@ -1,4 +1,4 @@
-"""Starts a network from the weights of another, by name and slice."""
+"""Copies weights between networks. Layers match by name, and share their leading channels."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -10,9 +10,11 @@ from scnet.model.conv import ConvBlock
 from scnet.model.head import Head
 from scnet.model.sc_block import SCBlock
 
-_NEW_BLOCK = 0.05  # its first output, beside its skip. At 0, ReLU would pass it no gradient.
+# The initial output scale of a block that the parent lacks, so that it starts near the identity.
+# At 0, ReLU would pass it no gradient.
+_NEW_BLOCK = 0.05
 
-Pairs = tuple[list[int], list[int]]  # channels of the child, and the parent's that they take
+Pairs = tuple[list[int], list[int]]  # channel indices in the child, and their sources in the parent
 
 
 def _pairs(child: Sequence[int], parent: Sequence[int]) -> Pairs:
@@ -27,7 +29,7 @@ def _pairs(child: Sequence[int], parent: Sequence[int]) -> Pairs:
 
 
 def _copy_conv(child: nn.Conv2d, parent: nn.Conv2d, rows: Pairs, columns: Pairs) -> None:
-    """Inherited outputs ignore new inputs, so a widened network computes what it did before."""
+    """New inputs get zero weight in inherited outputs, so widening does not change the result."""
     taken = torch.zeros_like(child.weight[rows[0]])
     taken[:, columns[0]] = parent.weight[rows[1]][:, columns[1]]
     child.weight[rows[0]] = taken
@@ -45,7 +47,7 @@ def _copy_block(child: ConvBlock, parent: ConvBlock) -> None:
 
 
 def _keep_box_sizes(child: Head, parent: Head) -> None:
-    """A guide's anchor is a part of each box's size, so the sizes move into it or out of it."""
+    """If only one head has guided anchoring, move the size weights to or from its anchor layer."""
     weight, bias = child.predictor.weight, child.predictor.get_parameter("bias")
     if child.guide and not parent.guide:
         child.guide.shape.weight[:] = weight[2:4]
@@ -58,7 +60,7 @@ def _keep_box_sizes(child: Head, parent: Head) -> None:
 
 
 def _start_as_any_object(child: nn.Conv2d, parent: nn.Conv2d) -> None:
-    """Every class gets the mean of the parent's, so a new one already responds to objects."""
+    """Start each class at the mean of the parent's classes, so a new one responds to objects."""
     shared = min(child.in_channels, parent.in_channels)
     child.weight[4:, :shared] += parent.weight[4:, :shared].mean(0)
     child.get_parameter("bias")[4:] = parent.get_parameter("bias")[4:].mean()
@@ -75,7 +77,7 @@ def _class_rows(classes: Sequence[str], parent_classes: Sequence[str]) -> Pairs:
 def inherit(
     child: nn.Module, classes: Sequence[str], parent: nn.Module, parent_classes: Sequence[str]
 ) -> int:
-    """Copy what fits from `parent` into `child`, and return the number of layers that took any."""
+    """Copy what fits from `parent` into `child`, and return how many layers got weights."""
     donors = dict(parent.named_modules())
     done: set[nn.Module] = set()
     layers = 0
@@ -124,7 +126,7 @@ def _own(module: nn.Module) -> dict[str, Tensor]:
 
 
 def _copy_equal(module: nn.Module, donor: nn.Module) -> bool:
-    """For layers that are not ours, such as timm's: whole tensors of the same name and shape."""
+    """Copy whole tensors of the same name and shape. For other layers, such as timm's."""
     theirs = _own(donor)
     fitting = [
         (value, theirs[name])

@@ -27,9 +27,9 @@ class _Mish(torch.autograd.Function):
 
 
 class Mish(nn.Module):
-    """PyTorch's CPU kernel takes three transcendental functions, which slows training threefold.
+    """Avoids PyTorch's CPU kernel, whose three transcendental functions slow training threefold.
 
-    CUDA's kernel is fused already, and exporters know the plain operation.
+    On CUDA and in export it uses PyTorch's Mish: that kernel is fused, and exporters support it.
     """
 
     def forward(self, x: Tensor) -> Tensor:

@@ -38,7 +38,7 @@ def _encoder(spec: ModelSpec) -> "Encoder | None":
 
 
 class SCNet(nn.Module):
-    """RGB images (N, 3, H, W) in 0..1 to one (N, 4 + classes, H / stride, W / stride) map a level.
+    """RGB images (N, 3, H, W) in 0..1 to a (N, 4 + classes, H / stride, W / stride) map per level.
 
     H and W are multiples of 32.
     """
@@ -73,7 +73,7 @@ class SCNet(nn.Module):
         return dict(zip(("P3", "P4", "P5", "F3", "F4", "F5"), (*p, *f), strict=True))
 
     def predict(self, features: Mapping[str, Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-        """The maps, and the guided anchors (none without guided anchoring) for their own loss."""
+        """The heads' output maps, and the anchors for the anchor loss, if anchoring is guided."""
         levels = [head(features[f"F{3 + i}"]) for i, head in enumerate(self.heads)]
         return [y for y, _ in levels], [anchor for _, anchor in levels if anchor is not None]
 

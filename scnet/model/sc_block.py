@@ -11,7 +11,7 @@ from scnet.model.spec import Block, ModelSpec, check_block, round_channels
 
 
 class Branches(nn.Module):
-    """Equation 1. Branch i runs `own[i]` conv blocks alone, and `merged[i]` with branch i - 1."""
+    """Equation 1. Branch i runs `own[i]` conv blocks, joins branch i - 1, and runs `merged[i]`."""
 
     def __init__(self, part: int, own: Sequence[int], merged: Sequence[int], style: Style) -> None:
         super().__init__()
@@ -53,7 +53,7 @@ class SCBlock(nn.Module):
         channels: C, the width of the input and the output.
         block: (w, d0, ..., d[w-1]), the number of branches and then the depth of each.
         style: the activation and the norm; the paper's by default.
-        halve: whether Equation 2 halves its two inputs.
+        halve: whether Equation 2 halves the channels of its two inputs.
         skip: whether the input is added to the output, which the paper does not do.
     """
 
@@ -95,7 +95,7 @@ def style_of(spec: ModelSpec) -> Style:
 
 
 def block_of(spec: ModelSpec, channels: int, block: Block) -> nn.Module:
-    """One SC block in the manner of `spec`, or nothing for an empty `block`."""
+    """One SC block with the options of `spec`, or the identity for an empty `block`."""
     if not block:
         return nn.Identity()
     return SCBlock(channels, block, style_of(spec), halve=spec.halve, skip=spec.skip)

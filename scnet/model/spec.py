@@ -1,4 +1,4 @@
-"""An architecture as a value, and the named sizes."""
+"""`ModelSpec`, the settings of an architecture, and the named models."""
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -77,7 +77,7 @@ class ModelSpec:
             raise UserError("A patch stem has no map of stride 2, so model.blocks.0 must be [].")
 
     def deployed(self) -> "ModelSpec":
-        """Equal for networks that are the same once their norms are folded."""
+        """The spec after norm folding. It is equal for networks that differ only in their norm."""
         return replace(self, norm="batch")
 
     def scaled(self, widths: tuple[int, ...]) -> list[int]:
@@ -85,7 +85,7 @@ class ModelSpec:
         return [round_channels(width * self.width) for width in widths]
 
 
-# Shaped by its latency on a CPU, where work at high resolution and thin convolutions cost most.
+# Designed for latency on a CPU, where high-resolution maps and narrow convolutions cost most.
 _NANO = ModelSpec(
     blocks=((), (), (2, 1, 2), (2, 1, 2), (2, 1, 1)),
     widths=(16, 32, 64, 128, 256),

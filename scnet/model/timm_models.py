@@ -29,14 +29,14 @@ def architecture(source: str) -> str:
 
 
 def _locate(source: str) -> tuple[str, dict[str, str] | None]:
-    """What timm needs to load `source`. Weights that are on disk cause no request."""
+    """The name and config overlay that load `source`. Cached weights need no network request."""
     if Path(source).is_dir():
         return f"local-dir:{source}", None
     name = source.removeprefix("timm/")
     if repository := timm.get_pretrained_cfg_value(name, "hf_hub_id"):
         if isinstance(file := try_to_load_from_cache(repository, _HUB_FILE), str):
             return name, {"file": file}
-        get_hf_file_metadata(hf_hub_url(repository, _HUB_FILE))  # the download retries for a minute
+        get_hf_file_metadata(hf_hub_url(repository, _HUB_FILE))  # fails fast if offline
     return name, None
 
 

@@ -14,7 +14,7 @@ _ENCODER_BODY = "encoder.body."
 
 
 def own_state(network: Network) -> dict[str, Tensor]:
-    """All weights but those of a frozen encoder, which are large and can be had again."""
+    """All weights but those of a frozen encoder, which are large and can be downloaded again."""
     state = network.state_dict()
     return {name: value for name, value in state.items() if not name.startswith(_ENCODER_BODY)}
 

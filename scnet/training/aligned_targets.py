@@ -1,4 +1,4 @@
-"""Task-aligned targets (Feng et al., TOOD, 2021): an object's best cells learn it."""
+"""Task-aligned targets (Feng et al., TOOD, 2021): each object trains its best-matching cells."""
 
 from typing import NamedTuple
 
@@ -13,13 +13,13 @@ from scnet.training.overlap import iou
 REACH = 1  # cells from the centre, on every level
 POSITIVES = 9
 SCORE_POWER, IOU_POWER = 0.5, 4.0
-FLOOR = 0.3  # the best cell's target at an IoU of 0, so that scores learn before boxes are good
+FLOOR = 0.3  # the best cell's score target at IoU 0, so that scores learn before boxes are good
 
 
 class AlignedTargets(NamedTuple):
     cells: Tensor  # (K, W) the cells that may train each object, as indices into A
-    weights: Tensor  # (K, W) how much each trains its box; a cell trains one object at most
-    scores: Tensor  # (K, W) its score for the object's class. All other scores should be 0.
+    weights: Tensor  # (K, W) each cell's box loss weight; a cell trains one object at most
+    scores: Tensor  # (K, W) the target for the object's class. All other scores have a target of 0.
 
 
 @torch.no_grad()

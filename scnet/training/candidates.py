@@ -1,7 +1,7 @@
 """The cells near each object, which both kinds of targets choose from.
 
-N images, A cells an image, C classes, K objects in the batch, W candidate cells an object.
-Shapes depend only on K, and masks stand in for selection, so a GPU is never waited for.
+N images, A cells per image, C classes, K objects in the batch, W candidate cells per object.
+Shapes depend only on K, and masks replace boolean indexing, so nothing synchronises with a GPU.
 """
 
 from functools import cache
@@ -34,7 +34,7 @@ class BatchObjects(NamedTuple):
 class Targets(NamedTuple):
     scores: Tensor  # (N, A, C) what each class score should be
     cells: Tensor  # (K, W) the cells that may train each object's box, as indices into A
-    weights: Tensor  # (K, W) how much each does; a cell trains one box at most
+    weights: Tensor  # (K, W) each cell's box loss weight; a cell trains one box at most
 
 
 class Window(NamedTuple):
@@ -45,7 +45,7 @@ class Window(NamedTuple):
 
 @cache  # never freed, since a CUDA graph may read it
 def _layout(side: int, reach: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    """Each level's stride, cells a row and first index (3, 3), and a window's steps (W, 2)."""
+    """Each level's stride, cells per row and first index (3, 3), and a window's offsets (W, 2)."""
     counts = [(side // stride) ** 2 for stride in STRIDES]
     levels = [(stride, side // stride, sum(counts[:i])) for i, stride in enumerate(STRIDES)]
     steps = torch.arange(-reach, reach + 1, device=device)
@@ -65,7 +65,7 @@ def window(centres: Tensor, levels: Tensor, side: int, reach: int) -> Window:
 
 
 def winners(objects: BatchObjects, cells: Tensor, merit: Tensor, shape: torch.Size) -> Tensor:
-    """(K, W) true where the object has the highest positive merit of all that want the cell."""
+    """(K, W) true where the object has the highest positive `merit` of those claiming the cell."""
     slots = (objects.images[:, None] * shape[1] + cells).flatten()
     flat = merit.flatten()
     best = flat.new_zeros(shape[0] * shape[1]).scatter_reduce_(0, slots, flat, "amax")

@@ -7,11 +7,11 @@ from scnet.training.process_group import ProcessGroup
 from scnet.training.recipe import Recipe
 from scnet.training.state import TrainerState
 
-_VALIDATION_SHARE = 0.15  # of a run by the clock, at most, for the validations before the last
+_VALIDATION_SHARE = 0.15  # the most of a time-limited run that intermediate validations may take
 
 
 class Clock:
-    """All workers go by the first one's time, so they take every decision at the same step."""
+    """All workers use rank 0's time, so they take every decision at the same step."""
 
     def __init__(
         self,
@@ -41,11 +41,11 @@ class Clock:
         return self.state.seconds - before
 
     def progress_at(self, step: int) -> float:
-        """For a step that is prepared ahead of time."""
+        """The progress for a prefetched step. A time-limited run uses its current progress."""
         return step / self.steps if self.steps else self.state.progress
 
     def tick(self, validation_steps: float) -> None:
-        """Count a step. Until one is timed, a validation is taken to cost `validation_steps`."""
+        """Count a step. Until a validation is timed, assume it takes `validation_steps` steps."""
         state, spent = self.state, self.read()
         state.step += 1
         if self.steps:
@@ -55,7 +55,8 @@ class Clock:
         self._validation_cost = cost
         reserve = min(cost, self._budget / 2) if state.step > 10 else 0  # first steps are slow
         left = self._budget - reserve - state.seconds
-        # This step's part of the time that was left, so pauses do not cut the schedule's end off.
+        # Advance by this step's share of the remaining time, so that a pause compresses the rest
+        # of the schedule and does not cut off its end.
         state.progress += (1 - state.progress) * spent / (spent + max(left, 0) or 1)
         if left <= spent / 2:
             state.progress = 1.0

@@ -1,7 +1,6 @@
 """The step as CUDA graphs. Launching its thousands of kernels takes longer than running them.
 
-Given a network on the CPU it takes the same steps with nothing recorded, which is how the tests
-reach it.
+On a CPU the same code runs without recording graphs, so that it can be tested there.
 """
 
 from collections.abc import Callable, Hashable, Sequence
@@ -21,9 +20,9 @@ from scnet.training.task import Task
 
 
 class Graphs:
-    """Calls a function once for each key and shape, records the second call, and replays the rest.
+    """For each key and shape: runs the first call, records the second, and replays the rest.
 
-    All graphs share their memory, so a result holds only until the next call.
+    All graphs share their memory, so a result is valid only until the next call.
     """
 
     def __init__(self, device: torch.device) -> None:
@@ -36,7 +35,7 @@ class Graphs:
     def call(
         self, key: Hashable, function: Callable[..., Tensor | None], *inputs: Tensor
     ) -> Tensor | None:
-        """`key` holds all that changes the function's kernels, but for the shapes of `inputs`."""
+        """`key` must cover everything that changes the kernels, except the shapes of `inputs`."""
         if self.device.type != "cuda":
             return function(*inputs)
         shapes = tuple(tensor.shape for tensor in inputs)
@@ -45,7 +44,7 @@ class Graphs:
             self._inputs[key] = [torch.empty_like(tensor, device=self.device) for tensor in inputs]
         for given, tensor in zip(self._inputs[key], inputs, strict=True):
             given.copy_(tensor.pin_memory(), non_blocking=True)
-        if first:  # cuDNN chooses its kernels, which it cannot do on record
+        if first:  # cuDNN chooses its kernels, which it cannot do during capture
             self._stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(self._stream):
                 result = function(*self._inputs[key])
@@ -53,7 +52,7 @@ class Graphs:
             return result
         if key not in self._graphs:
             graph = torch.cuda.CUDAGraph()
-            # The loader's thread pins memory meanwhile.
+            # Capture is thread-local, because the loader's thread pins memory at the same time.
             with torch.cuda.graph(graph, self._pool, self._stream, "thread_local"):
                 self._graphs[key] = graph, function(*self._inputs[key])
         graph, result = self._graphs[key]
@@ -104,8 +103,11 @@ class CudaGraphStepper(Stepper):
         return self._add_gradients(batches, scale)
 
     def _padded(self, batches: Sequence[Batch]) -> list[Batch]:
-        """The same loss from `rows` rows each: a cell learns one of equal objects, and a region
-        with no area hides nothing."""
+        """Pad the objects and the ignored regions to `self.rows` rows, without changing the loss.
+
+        Objects are padded with copies of the last, and a cell learns only one of equal objects.
+        Regions are padded with empty boxes, which cover no cell.
+        """
         while any(
             len(rows) > self.rows for batch in batches for rows in (batch.objects, batch.ignored)
         ):

@@ -20,7 +20,7 @@ MIN_EPOCHS, MIN_SAMPLES = 100, 40_000
 class RunSize:
     size: int
     batch: int
-    steps: int | None  # None for a run by the clock
+    steps: int | None  # None for a run limited by minutes
 
 
 def run_size_of(recipe: Recipe, dataset: Dataset) -> RunSize:
@@ -39,7 +39,7 @@ def decide_augmentation(recipe: Recipe, dataset: Dataset) -> Recipe:
 
 
 def _window_for(split: Split) -> float:
-    """Half as large again as all but the largest twentieth of the objects."""
+    """1.5 times the 95th percentile of the objects' longest sides, relative to their images'."""
     if not len(split.boxes):
         return 1
     longest = np.repeat(split.sizes.max(axis=1), np.diff(split.box_starts))
@@ -56,5 +56,5 @@ def _size_for(split: Split, object_size: float) -> int:
 
 
 def _batch_for(images: int) -> int:
-    """A power of two that grows with the root of the dataset: 8 for 1,000 images, 64 for COCO."""
+    """A power of two that grows with the square root of `images`: 8 for 1,000, and 64 for COCO."""
     return int(np.clip(2 ** round(math.log2(math.sqrt(images) / 4)), *BATCHES))

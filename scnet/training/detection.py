@@ -32,7 +32,7 @@ from scnet.training.recipe import Recipe
 if TYPE_CHECKING:
     from scnet.model.encoder import Encoder
 
-_FIT_IMAGES, _FIT_SIZE = 32, 288  # what an encoder's principal components are found on
+_FIT_IMAGES, _FIT_SIZE = 32, 288  # image count and size for fitting an encoder's PCA
 
 
 class Detection:
@@ -109,7 +109,7 @@ class Detection:
 
 
 def _encoder(network: SCNet, recipe: Recipe, split: Split, group: ProcessGroup) -> "Encoder | None":
-    """The network's own encoder or its teacher, fitted to `split` unless it came fitted."""
+    """The network's own encoder or its teacher, with its PCA fitted to `split` if it has none."""
     encoder = network.encoder
     if recipe.teacher:
         from scnet.model.encoder import Encoder  # importing timm takes seconds

@@ -18,8 +18,8 @@ from scnet.training.process_group import ProcessGroup
 _CGROUP = Path("/sys/fs/cgroup")
 _MALLOC_OPTIONS = {-1: 1 << 30, -3: 32 << 20, -8: 1}  # trim threshold, mmap threshold, arenas
 _PROBE = 64  # px
-_OVERHEAD = 1.6  # gradients of maps, the loss and the allocator's slack, over the saved maps
-_USABLE = 0.7  # of the device's memory, less the decoded images on a CPU
+_OVERHEAD = 1.6  # peak memory over saved activations: adds gradients, the loss and allocator slack
+_USABLE = 0.7  # the share of memory that a step may use, after the image cache on a CPU
 
 
 def compute_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
@@ -37,26 +37,26 @@ def to_input(images: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor
 
 
 def loader_processes(device: torch.device) -> int:
-    """None on a CPU, whose cores are better spent on convolutions."""
+    """Zero on a CPU, whose cores are better spent on convolutions."""
     if device.type == "cpu":
         return 0
     return max(1, min(12, len(os.sched_getaffinity(0)) // torch.cuda.device_count() - 1))
 
 
 def image_cache_bytes(group: ProcessGroup) -> int:
-    """A GPU's loader processes keep theirs in shared memory, of which containers have little."""
+    """The image cache's size. With a GPU it is in shared memory, which is scarce in containers."""
     return round(_memory(group) / 4) if group.device.type == "cpu" else CACHE_BYTES
 
 
 def keep_freed_memory() -> None:
-    """Stop glibc from handing a step's buffers back, only to fault them in again at the next."""
+    """Stop glibc from returning freed buffers to the system, which causes page faults each step."""
     if platform.libc_ver()[0] == "glibc":
         for option, value in _MALLOC_OPTIONS.items():
             ctypes.CDLL(None).mallopt(option, value)
 
 
 def images_that_fit(network: nn.Module, side: int, group: ProcessGroup, dtype: torch.dtype) -> int:
-    """How many images of `side` one backward pass can hold, from what a tiny one saves."""
+    """How many images of `side` fit in one backward pass, extrapolated from a tiny forward pass."""
     saved: dict[int, int] = {}
 
     def count(tensor: Tensor) -> Tensor:
@@ -72,7 +72,7 @@ def images_that_fit(network: nn.Module, side: int, group: ProcessGroup, dtype: t
 
 
 def _memory(group: ProcessGroup) -> float:
-    """This worker's bytes: its GPU's, or its part of the machine's or the container's."""
+    """This worker's memory in bytes: its GPU's, or its share of the machine's or container's."""
     if group.device.type == "cuda":
         return torch.cuda.get_device_properties(group.device).total_memory
     total, cores = psutil.virtual_memory().total, float(len(os.sched_getaffinity(0)))

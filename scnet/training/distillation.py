@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from scnet.model.network import SCNet
 
-CHANNELS = 96  # of the teacher's principal components; a small network cannot follow more
+CHANNELS = 96  # how many principal components are predicted; a small network cannot fit more
 
 
 class Distiller(nn.Module):

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from scnet.model.encoder import Encoder
 
 DISK_LIMIT = 20 << 30  # or half of the free disk, if that is less
-_LOOK_EVERY = 256 << 20  # bytes written
+_LOOK_EVERY = 256 << 20  # bytes written between checks of the free space
 _CLOCK_SLACK = 2  # seconds by which a file's time may lag the clock
 
 
@@ -33,7 +33,7 @@ class FeatureCache:
     """`cache(image)` is (H / 16, W / 16, channels) in float16, for the image after padding.
 
     A file is named by the encoder's weights and the image's pixels, so runs and datasets share
-    it. It is mapped and not read, so it takes no memory that the system cannot take back.
+    it. Files are memory-mapped, so the system can reclaim their memory at any time.
     """
 
     def __init__(self, encoder: "Encoder", dtype: torch.dtype, limit: int = DISK_LIMIT) -> None:
@@ -73,11 +73,11 @@ class FeatureCache:
             try:
                 np.save(staging, features)
                 staging.replace(path)
-            except OSError:  # a full disk costs time, and not the run
+            except OSError:  # on a full disk, go on without caching
                 staging.unlink(missing_ok=True)
 
     def as_encoder(self) -> nn.Module:
-        """Stands in for the encoder in a network that is given unchanged images."""
+        """A cached replacement for a network's encoder, for images with no augmentation."""
 
         def encode(images: Tensor) -> Tensor:
             pixels = (images * 255).round().byte().permute(0, 2, 3, 1).contiguous().numpy()
@@ -87,7 +87,7 @@ class FeatureCache:
         module.forward = encode
         return module
 
-    # Both wait for the first use, since a checkpoint may replace the encoder's projection.
+    # Both are lazy, since a checkpoint may replace the encoder's projection.
     @cached_property
     def _runner(self) -> "Encoder":
         runner = deepcopy(self.encoder).to(self.dtype)

@@ -16,7 +16,7 @@ from scnet.training.recipe import Recipe
 
 
 def portable(spec: ModelSpec) -> ModelSpec:
-    """With timm's networks named as timm names them, so that the model needs no folder."""
+    """`spec` with timm's own names in place of local folders, so the model loads anywhere."""
     if not (spec.backbone or spec.encoder):
         return spec
     from scnet.model.timm_models import architecture, portable_name
@@ -31,9 +31,9 @@ def portable(spec: ModelSpec) -> ModelSpec:
 def first_weights(
     card: ModelCard, spec: ModelSpec, recipe: Recipe, start: Path | None
 ) -> tuple[Network, str]:
-    """The network of `card`, and words for where its weights are from.
+    """The network of `card`, and a description of where its weights came from.
 
-    `spec` is the card's before `portable`: it says where timm's weights are.
+    `spec` is the card's spec before `portable` was applied, so it still locates timm's weights.
     """
     parent, parent_card = load_any(start) if start else (None, None)
     torch.manual_seed(recipe.seed)

@@ -1,7 +1,7 @@
 """The step on a CPU, with each part of the batch in a process of its own.
 
-A small network's operations are too short to be shared between cores one by one, and threads
-would queue for the GIL. Forked processes start at once, and share the weights, the optimiser's
+A small network's operations are too short to be split between cores, and Python threads
+would wait for the GIL. Forked processes start at once, and share the weights, the optimiser's
 state and the decoded images.
 """
 
@@ -27,11 +27,11 @@ from scnet.training.recipe import Recipe
 from scnet.training.schedule import learning_rate
 from scnet.training.step import Stepper, loss_scale
 
-LEAST_IMAGES = 4  # a process: batch norm needs some to take its statistics from
+LEAST_IMAGES = 4  # per process, so that batch norm has enough for its statistics
 
 
 def process_count(network: Network, recipe: Recipe, batch: int, group: ProcessGroup) -> int:
-    """How many processes share a step. It is 1 where they would change the run's meaning."""
+    """How many processes share a step. It is 1 for runs that cannot be split in this way."""
     sequential = network.spec.norm == "cmbn" or recipe.dropblock or recipe.mini_batches > 1
     if sequential or group.device.type != "cpu" or group.size > 1 or sys.platform != "linux":
         return 1
@@ -40,7 +40,7 @@ def process_count(network: Network, recipe: Recipe, batch: int, group: ProcessGr
 
 
 class ForkedStepper(Stepper):
-    """Takes one mini-batch a process. Gradients add up in a fixed order, so a run repeats.
+    """Runs one mini-batch per process. Gradients are summed in a fixed order, for repeatability.
 
     Batch norm's running statistics are those of the first process.
     """
@@ -119,7 +119,7 @@ class ForkedStepper(Stepper):
         return values
 
     def _serve(self, rank: int, pipe: Connection) -> NoReturn:
-        """A child's whole life. It ends when the first process does."""
+        """A child process's main loop. It exits when the parent does."""
 
         def take_steps() -> None:
             while True:
@@ -130,7 +130,7 @@ class ForkedStepper(Stepper):
             for inherited in self.pipes:
                 inherited.close()
             self.rank, self.pipes = rank, [pipe]
-            # OpenMP's pool belongs to a thread, and this one's did not survive the fork.
+            # Use a new thread: this thread's OpenMP pool did not survive the fork.
             pipe.send(ThreadPoolExecutor(1).submit(take_steps).exception())
             pipe.recv()
         finally:

@@ -1,4 +1,4 @@
-"""A run's metrics in a few words."""
+"""A run's main metrics as one line of text."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -23,12 +23,12 @@ from scnet.training.state import Checkpoint, LogEntry, TrainerState
 from scnet.training.step import Stepper
 from scnet.training.task import Task
 
-_CHECK_EVERY = 20  # steps between looks at the loss, each of which waits for the device
+_CHECK_EVERY = 20  # steps between checks of the loss, since each synchronises with the device
 
 
 @dataclass(frozen=True)
 class Event(LogEntry):
-    """A checkpoint, which each validation makes too. Every worker gets one at the same steps."""
+    """Reports a checkpoint; each validation makes one. All workers get it at the same step."""
 
     checkpoint: Path | None  # the folder just saved, on the first worker
 
@@ -76,7 +76,7 @@ def fit(
 
 
 def _save(checkpoint: Checkpoint, folder: Path) -> Path | None:
-    """A full disk is no reason to stop: the last checkpoint stays, and the next may fit."""
+    """Save, or return None on a full disk. The last checkpoint stays, and the next may fit."""
     try:
         checkpoint.save(folder)
     except OSError as error:
@@ -102,7 +102,8 @@ def _stepper(
     pieces = max(recipe.mini_batches, math.ceil(len(share) / fitting))
     slices = tuple(piece for piece in split_evenly(share, pieces) if piece)
     wanted = recipe.graphs and group.device.type == "cuda"
-    # Graphs keep their own memory beside that of a first call. All workers must step alike.
+    # Graphs need twice the memory: their own pool, and that of the unrecorded first call.
+    # All workers must choose the same stepper.
     replays = all(group.gather(wanted and 2 * max(map(len, slices)) <= fitting))
     return (CudaGraphStepper if replays else Stepper)(*parts), slices
 
@@ -122,7 +123,7 @@ def _plans(
 def _check(
     losses: list[torch.Tensor], checkpoint: Checkpoint, group: ProcessGroup
 ) -> dict[str, float]:
-    """Stops the run, before anything is saved, if the loss or a weight is no longer a number."""
+    """Stops the run, before anything is saved, if the loss or a weight is NaN or infinite."""
     own = torch.stack([weight.sum() for weight in checkpoint.network.parameters()]).sum().item()
     loss, weights = group.total(torch.stack(losses).mean().item(), own)
     if not math.isfinite(loss + weights):
@@ -137,7 +138,7 @@ def _validate(
     checkpoint: Checkpoint, task: Task, group: ProcessGroup, clock: Clock
 ) -> dict[str, float]:
     group.broadcast(checkpoint.network.buffers())  # the weights are the same already
-    with torch.backends.cudnn.flags(enabled=True, benchmark=False):  # its shapes are too many
+    with torch.backends.cudnn.flags(enabled=True, benchmark=False):  # too many shapes to tune for
         card, best = task.validate(checkpoint.network, group), checkpoint.state.best
     if best is None or card.metrics[task.goal] >= best.metrics[task.goal]:
         checkpoint.keep_as_best(card)

@@ -1,4 +1,4 @@
-"""The detection loss (section 3.3). Every term is a sum, which the loop divides by the objects."""
+"""The detection loss (section 3.3). Each term is a sum, which the step divides by object count."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -21,7 +21,7 @@ _OFF = -1e4  # added to a logit, so that it has no loss as background
 
 
 def focal_loss(logits: Tensor, targets: Tensor) -> Tensor:
-    """Equation 5 for each score, with the minus sign and the exponent α that the print lacks."""
+    """Equation 5 for each score, with the minus sign and the exponent α that the paper omits."""
     positive = targets == 1
     wrong = torch.where(positive, -logits, logits)  # its sigmoid is 1 - ŷ at a centre, else ŷ
     weight = ((1 - targets) ** 2) ** (BETA / 2) + positive  # 1 at a centre; squares are quick
@@ -56,7 +56,7 @@ class _BackgroundLoss(torch.autograd.Function):
 
 
 def offset_loss(offsets: Tensor, centres: Tensor, places: Tensor) -> Tensor:
-    """Binary cross-entropy on tx and ty. A candidate aims at the nearest point of its own cell."""
+    """Binary cross-entropy on tx and ty. The target is clamped to the candidate's own cell."""
     wanted = (centres / places[..., 2:] - places[..., :2]).clamp(0, 1)
     return functional.binary_cross_entropy_with_logits(offsets, wanted, reduction="none").sum(-1)
 

@@ -1,7 +1,7 @@
 """Muon (Jordan et al., 2024): momentum whose singular values are all brought near 1.
 
 Muon multiplies the momentum M by (M Mᵀ)^(-1/2), which takes several matrix products each step and
-a third of a small network's step on a CPU. That factor changes slowly, so it is worked out every
+a third of a small network's step on a CPU. That factor changes slowly, so it is recomputed every
 few steps here, and a step costs one product.
 """
 
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 MOMENTUM = 0.9
-REFRESH = 6  # steps between two workings of the factor
+REFRESH = 6  # steps between recomputations of the factor
 _ADAM_RMS = 0.2  # the update is scaled to Adam's usual size, so both take one learning rate
 _TINY = 1e-30
 # Each odd quintic is the minimax fit of 1 on the range that the one before it leaves.
@@ -57,7 +57,7 @@ class Muon:
 
     def step(self, step: int, lr: float | Tensor, weight_decay: float) -> None:
         momentum, gram, factor = self.state.values()
-        # A timm network can hold layers that take no part.
+        # A timm network can have unused layers, which get no gradient.
         grads = torch.stack([_matrix(k * 0 if k.grad is None else k.grad) for k in self.kernels])
         momentum.lerp_(grads, 1 - MOMENTUM)
         ahead = grads.lerp_(momentum, MOMENTUM)  # Nesterov

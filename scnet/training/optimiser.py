@@ -15,7 +15,7 @@ _TIMM = "backbone.body."  # pretrained weights, which the full rate would wipe o
 
 
 class Adam:
-    """PyTorch's functional AdamW. Its classes import the compiler, which takes seconds."""
+    """PyTorch's functional AdamW. The optimiser classes import the compiler, which is slow."""
 
     def __init__(self, weights: dict[str, Tensor], beta2: float) -> None:
         self.weights, self.beta2 = weights, beta2
@@ -78,12 +78,12 @@ class Optimiser:
             self.groups.append(ParameterGroup([*weights.values()], rule, factor, decay))
 
     def weights(self, share: int, shares: int) -> list[Tensor]:
-        """Those that `step` updates for this share."""
+        """The weights that `step` updates for this `share`."""
         return [weight for group in self.groups[share::shares] for weight in group.weights]
 
     @torch.no_grad()
     def step(self, step: int, lr: float | Tensor, share: int = 0, shares: int = 1) -> None:
-        """Processes can each take one `share` of the groups."""
+        """Update the weights. With several processes, each updates its `share` of the groups."""
         for _, rule, factor, weight_decay in self.groups[share::shares]:
             rule.step(step, lr * factor, weight_decay)
 

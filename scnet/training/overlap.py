@@ -22,7 +22,7 @@ def iou(a: Tensor, b: Tensor) -> Tensor:
 
 
 def giou(a: Tensor, b: Tensor) -> Tensor:
-    """IoU less the empty part of the enclosing box, which still has a slope with no overlap."""
+    """IoU minus the empty share of the enclosing box. It has a gradient even with no overlap."""
     shared, union = _shared_and_union(a, b)
     hull = _area(a[..., :2].minimum(b[..., :2]), a[..., 2:].maximum(b[..., 2:])) + _EPS
     return shared / union - (hull - union) / hull

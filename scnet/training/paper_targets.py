@@ -11,7 +11,7 @@ from scnet.training.candidates import BatchObjects, Targets, score_map, window, 
 MIN_IOU = 0.7
 LEVEL_CELLS = 8  # an object goes to the first level where its √area is under this many cells
 
-# Two equal boxes keep MIN_IOU while they share all but this part of their area.
+# Two boxes of equal size have an IoU of MIN_IOU when this share of each lies outside the other.
 _SLACK = (1 - MIN_IOU) / (1 + MIN_IOU)
 
 
@@ -35,7 +35,7 @@ def level_of(sizes: Tensor) -> Tensor:
 
 
 def confidence(distance: Tensor, r: Tensor) -> Tensor:
-    """Equation 4, and 0 from r on."""
+    """Equation 4. It is 0 at distances of `r` or more."""
     return torch.cos(math.pi / 2 * distance / r) * (distance < r)
 
 

@@ -25,7 +25,7 @@ class ProcessGroup:
         self.device = torch.device("cpu")
         if torch.cuda.is_available():
             self.device = torch.device("cuda", torch.cuda.current_device())
-        # Small values travel between the hosts, so that agreeing on them never waits for a GPU.
+        # Small values go through a Gloo group on the CPU, so they never synchronise with a GPU.
         self._hosts: Any = distributed.new_group(backend="gloo") if self.size > 1 else None
 
     def share(self, count: int) -> range:

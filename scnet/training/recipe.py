@@ -1,4 +1,4 @@
-"""How to train, as a value."""
+"""`Recipe`: the settings of training."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from scnet.settings import changed_fields, optional, override
 class Recipe:
     """The defaults are the `fast` recipe. docs/training.md describes every field."""
 
-    # The run. What is None follows from the data.
+    # The run. A value of None is chosen from the data.
     size: int | None = None
     object_size: float = optional(16.0)  # px; it decides `size` if that is None
     epochs: float | None = None
@@ -22,11 +22,11 @@ class Recipe:
     batch: int | None = None
     mini_batches: int = 1
     seed: int = 0
-    # The optimiser. Lengths are fractions of the run.
+    # The optimiser. `warmup` is a fraction of the run.
     optimiser: Literal["muon", "adam"] = "muon"
     lr: float = 0.01
     timm_lr: float = 0.1  # of a timm backbone, as a fraction of `lr`
-    timm_frozen: bool = True  # its first layers and its depthwise kernels
+    timm_frozen: bool = True  # freezes a timm backbone's first layers and depthwise kernels
     weight_decay: float = 0.05
     schedule: Literal["linear", "cosine", "step"] = "linear"
     warmup: float = 0.03
@@ -54,7 +54,7 @@ class Recipe:
     # What the model stores for inference.
     nms: Nms = "hard"
     nms_iou: float = 0.6
-    # The machine. These do not change what is learned.
+    # Validation, checkpoints and speed.
     validations: int = 3
     checkpoint_seconds: float = 60.0
     precision: Literal["auto", "fp32"] = "auto"
@@ -74,7 +74,7 @@ class Recipe:
                 raise UserError(f"{name} must be from 0 to 1, not {value}.")
 
     def data_settings(self) -> dict[str, Any]:
-        """What was set to suit the data, which a model stores for its fine-tuning."""
+        """The augmentation settings that were changed. A model stores them for its fine-tuning."""
         chosen = {key: value for key, value in changed_fields(self).items() if value is not None}
         if chosen.get("flip"):  # new data may have classes that mirroring changes
             del chosen["flip"]
@@ -113,7 +113,7 @@ def configure(
 ) -> tuple[ModelSpec, Recipe]:
     """Apply settings. Keys such as `model.activation` go to the spec, the rest to the recipe.
 
-    A length given in epochs replaces an earlier one in minutes.
+    A duration given in epochs replaces an earlier one in minutes.
     """
     if settings.get("epochs") is not None:
         settings = {"minutes": None, **settings}

@@ -1,4 +1,4 @@
-"""A training run as a value, and the one function that carries it out."""
+"""`Run`, which describes a training run, and `train`, which carries it out."""
 
 import time
 from collections.abc import Callable
@@ -50,7 +50,7 @@ class Run:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes with anything that changes the result, and not with where files lie."""
+        """Changes with anything that changes the result, but not with the files' paths."""
         recipe = replace(self.decided, checkpoint_seconds=0, graphs=False)
         weights = b""
         if self.start and read_card(self.start).runtime == "torch":
@@ -71,7 +71,7 @@ def train(
 
     The best validated weights go to the model folder `out`, and their metrics are returned.
     Checkpoints go to the folder `state`, and a run goes on from the one that it finds there.
-    `observe` hears of each checkpoint, and `tick` of the state at the start and after each step.
+    `observe` is called at each checkpoint, and `tick` at the start and after each step.
     `notify` gets the lines that describe the run's start, such as how many layers it inherited.
     With a torch.distributed group, call this on every worker.
     """
@@ -141,7 +141,7 @@ def _task(
     size: RunSize,
     group: ProcessGroup,
 ) -> Task:
-    """Each is imported late, so that a stage of the pipeline depends on its own task only."""
+    """Tasks are imported lazily, so that a pipeline stage depends only on its own task's code."""
     extra = [*map(Dataset, run.extra)]
     if card.kind == "detection":
         from scnet.training.detection import Detection

@@ -1,4 +1,4 @@
-"""What changes during a run. Milestones are fractions of it, so a short run keeps the shape."""
+"""Schedules. Milestones are fractions of the run, so a short run has the same ones, compressed."""
 
 import math
 
@@ -9,7 +9,7 @@ from scnet.data.loader import STEP
 from scnet.training.recipe import Recipe
 
 WARMUP_START = 0.01  # of the peak rate: the paper's 1e-5 to 1e-3
-DECAY_EVERY, DECAY = 30 / 300, 0.5  # the baseline's step decay; the factor is ours
+DECAY_EVERY, DECAY = 30 / 300, 0.5  # the baseline's step decay; the paper gives no factor
 DROPBLOCK_GROWS_AT = (90 / 300, 120 / 300, 150 / 300)
 SMALLEST_SCALE = 320 / 608
 
@@ -45,9 +45,9 @@ def sample_shape(recipe: Recipe, size: int, step: int, progress: float) -> tuple
 
 
 def augmentation(recipe: Recipe, epoch: float, progress: float) -> Augmentation:
-    """Strength rises with the passes over the data, as the risk of overfitting does.
+    """Augmentation gets stronger with the epochs, as the risk of overfitting grows.
 
-    A short run therefore stays light. Admix stops for the last `settle` of the run.
+    So a short run gets only light augmentation. Admix stops for the last `settle` of the run.
     """
     strength = min(1, 0.25 + 0.75 * epoch / recipe.ramp_epochs) if recipe.ramp_epochs else 1
     return Augmentation(

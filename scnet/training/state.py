@@ -1,4 +1,4 @@
-"""All that a run needs to go on exactly where it stopped, and its checkpoint file."""
+"""The state that a run needs to resume exactly, and its checkpoint file."""
 
 import json
 import os
@@ -57,7 +57,7 @@ class Checkpoint:
         }
 
     def save(self, folder: Path) -> None:
-        """Replace the folder's checkpoint, whole or not at all."""
+        """Replace the folder's checkpoint atomically."""
         groups = {**self._live(), "best": self.best_weights}
         tensors = {
             f"{group}/{name}": value.cpu().contiguous()

@@ -29,7 +29,7 @@ class _Forward(nn.Module):
 
 
 def loss_scale(objects: float, images: float) -> Tensor:
-    """What turns a task's two sums into means over the whole batch."""
+    """The factors that turn the two sums of `Task.loss` into means over the whole batch."""
     return 1 / torch.tensor([max(objects, 1), images])
 
 
@@ -50,12 +50,12 @@ class Stepper:
 
     @contextmanager
     def running(self, mini_batches: int) -> Iterator[None]:
-        """Around all of a run's steps."""
+        """Entered once, around the whole training loop."""
         yield
 
     @contextmanager
     def between_steps(self) -> Iterator[None]:
-        """Around other heavy work, such as validation."""
+        """Entered around heavy work between steps, such as validation."""
         yield
 
     def load(self, plans: Iterable[BatchPlan]) -> Iterator[list[Batch]]:

@@ -16,7 +16,7 @@ class Task(Protocol):
     validation_images: int
 
     def forward(self, network: Network, images: Tensor, features: Tensor) -> object:
-        """The network's part of the loss, in mixed precision. `features` are the batch's."""
+        """The forward pass, in mixed precision. `features` are the batch's encoder features."""
 
     def loss(self, output: object, batch: Batch) -> Tensor:
         """(2,) in fp32: a sum over the batch's objects, and a sum over its images."""
