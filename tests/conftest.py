@@ -18,3 +18,14 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session")
+def tiny_vit(tmp_path_factory):
+    """A folder with a small vision transformer, as if it had been downloaded."""
+    import timm
+    from timm.models import save_for_hf
+
+    folder = tmp_path_factory.mktemp("vit")
+    save_for_hf(timm.create_model("test_vit"), folder, safe_serialization=True)
+    return str(folder)

@@ -78,3 +78,11 @@ def test_fine_tuning_keeps_what_was_set_for_the_parent(source, tmp_path, capsys)
     assert "from first, which gave 32 of 32 layers" in capsys.readouterr().err
     card = read_card(tmp_path / "second")
     assert (card.size, card.mirrored, card.settings["hue"]) == (64, False, 0.1)
+
+
+@pytest.mark.parametrize(
+    ("start", "origin"), [(None, "sc-nano, which gave"), ("scratch", "scratch")]
+)
+def test_the_default_start_is_the_pretrained_model(source, tmp_path, capsys, start, origin):
+    train(source, tmp_path / "model", start=start, **TINY)
+    assert f"from {origin}" in capsys.readouterr().err
