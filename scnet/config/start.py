@@ -1,6 +1,5 @@
 """Which weights a run starts from, and how that changes its settings."""
 
-import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,11 +9,11 @@ from scnet.pretrained import pretrained_folder
 
 SCRATCH = "scratch"
 
-# In place of the recipe's defaults, for a run that starts from a detector.
-FINE_TUNING = {"window": None}
-# From so many minutes on: the rate, and the size of small objects. A longer run can afford to
-# forget more of its start, and to look at more pixels.
-BY_DURATION = {0: {"lr": 0.003, "object_size": 20}, 3: {"lr": 0.004, "object_size": 24}}
+# These replace the recipe's defaults when a run starts from a detector. A longer run can afford to
+# forget more of its start, to look at more pixels, and to end on whole images.
+SHORT_MINUTES = 3
+SHORT_FINE_TUNING = {"lr": 0.002, "object_size": 21, "window": None, "settle": 0}
+FINE_TUNING = {"lr": 0.003, "object_size": 25, "window": None, "settle": 0.05}
 _RELATIVES = {"sc-medium": "sc-small"}  # it has no weights of its own
 
 
@@ -39,10 +38,8 @@ def starting_from(config: RunConfig, parent: Path) -> RunConfig:
     card = read_trained_card(parent)
     if card.kind != "detection":
         return config
-    defaults: dict[str, object] = dict(FINE_TUNING)
-    for minutes, settings in BY_DURATION.items():
-        if (config.recipe.minutes or math.inf) >= minutes:
-            defaults |= settings
+    short = (config.recipe.minutes or SHORT_MINUTES) < SHORT_MINUTES
+    defaults: dict[str, object] = dict(SHORT_FINE_TUNING if short else FINE_TUNING)
     if pretrained_folder(parent.name) != parent:
         defaults |= {"size": card.size, "nms": card.nms, "nms_iou": card.nms_iou, **card.settings}
         if not card.mirrored:

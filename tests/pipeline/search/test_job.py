@@ -18,6 +18,7 @@ TINY = {
     "epochs": 4,
     "validations": 2,
     "ramp_epochs": 0,
+    "flip": True,
 }
 SPACE = read_space(load_preset("search", "default"), "", RunConfig("sc-nano").then(TINY, ""))
 
