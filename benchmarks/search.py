@@ -54,6 +54,8 @@ def pipeline(data: str) -> Figures:
     for earlier in (WORK / "results").glob(f"search-{data}-*.json"):  # of the old project
         earlier.unlink()
     subprocess.run(["scnet", "init", project.root, "--data", source(data)], check=True)
+    params = project.root / "params.yaml"  # its rivals start from scratch, so it does too
+    params.write_text(params.read_text().replace("from: pretrained", "from: scratch"))
     with subprocess.Popen(["dvc", "repro"], cwd=project.root, stdout=subprocess.PIPE) as repro:
         for line in repro.stdout or ():
             if line.startswith(b"Running stage"):
