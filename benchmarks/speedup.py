@@ -16,7 +16,7 @@ from scnet.files import read_json
 
 ROOT = Path(__file__).parents[1]
 CASES = (("bccd", 256), ("aquarium", 640))
-TURNS, MINUTES = 2, 0.3
+TURNS, MINUTES = 2, 0.25
 
 
 def _images_a_second(checkout: Path, data: str, size: int) -> float:

@@ -12,7 +12,7 @@ from scnet.training.recipe import Recipe
 SIZES = (256, 640)
 WINDOWS = (0.5, 1)
 CLASSIFIER_SIZE = 160
-BATCHES = (8, 64)
+LARGEST_BATCH = 64
 MIN_EPOCHS, MIN_SAMPLES = 100, 40_000
 
 
@@ -27,7 +27,7 @@ def run_size_of(recipe: Recipe, dataset: Dataset) -> RunSize:
     train = dataset.split("train")
     detects = dataset.kind == "detection"
     size = recipe.size or (_size_for(train, recipe.object_size) if detects else CLASSIFIER_SIZE)
-    batch = recipe.batch or _batch_for(len(train)) * (1 if detects else 4)
+    batch = recipe.batch or max(_batch_for(len(train)), recipe.least_batch) * (1 if detects else 4)
     epochs = recipe.epochs or max(MIN_EPOCHS, MIN_SAMPLES / len(train))
     return RunSize(size, batch, None if recipe.minutes else math.ceil(epochs * len(train) / batch))
 
@@ -57,4 +57,4 @@ def _size_for(split: Split, object_size: float) -> int:
 
 def _batch_for(images: int) -> int:
     """A power of two that grows with the square root of `images`: 8 for 1,000, and 64 for COCO."""
-    return int(np.clip(2 ** round(math.log2(math.sqrt(images) / 4)), *BATCHES))
+    return min(2 ** max(round(math.log2(math.sqrt(images) / 4)), 0), LARGEST_BATCH)

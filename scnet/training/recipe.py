@@ -20,6 +20,7 @@ class Recipe:
     epochs: float | None = None
     minutes: float | None = None  # if set, it replaces `epochs`
     batch: int | None = None
+    least_batch: int = optional(8)  # if `batch` is None
     mini_batches: int = 1
     seed: int = 0
     # The optimiser. `warmup` is a fraction of the run.

@@ -23,7 +23,8 @@ def test_an_engineer_goes_from_a_zip_to_a_served_model(new_shell, install, shrin
     shell.run(init.replace("-ms 2", "-ms 2000"))  # any machine must pass
     shell.folder /= "cells"
     assert "latency_budget_ms: 2000" in (shell.folder / "params.yaml").read_text()
-    shrink(shell.folder, {"search.trials": 1, "finalists.count": 0, "train.epochs": 30})
+    sizes = {"search.trials": 1, "finalists.count": 0, "train.epochs": 30, "train.batch": 8}
+    shrink(shell.folder, sizes)
     (shell.folder / "../repro.sh").write_text(repro)
     calls = "--seccomp-bpf -e trace=connect,sendto,sendmsg,sendmmsg -e signal=none"
     assert "@champion" in shell.run(f"strace -f -qq {calls} -o ../calls bash -e ../repro.sh")
