@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 P = TypeVar("P", bound=Mapping[str, Any])
 
 
-def pareto(points: Iterable[P]) -> list[P]:
+def pareto[P: Mapping[str, Any]](points: Iterable[P]) -> list[P]:
     """The points that no other matches or beats on both figures, fastest first."""
     frontier: list[P] = []
     for point in sorted(points, key=lambda point: (point["latency_ms"], -point["ap"])):
@@ -17,7 +17,7 @@ def pareto(points: Iterable[P]) -> list[P]:
     return frontier
 
 
-def hypervolume(points: Iterable[P], slowest_ms: float) -> float:
+def hypervolume[P: Mapping[str, Any]](points: Iterable[P], slowest_ms: float) -> float:
     """The area under the frontier up to `slowest_ms`, in AP times doublings of latency."""
     frontier = pareto(point for point in points if point["latency_ms"] < slowest_ms)
     ends = [*(point["latency_ms"] for point in frontier), slowest_ms][1:]
@@ -29,7 +29,7 @@ def fits(latency_ms: float, budget_ms: float | None) -> bool:
     return budget_ms is None or latency_ms <= budget_ms
 
 
-def best_within(points: Iterable[P], budget_ms: float | None) -> P | None:
+def best_within[P: Mapping[str, Any]](points: Iterable[P], budget_ms: float | None) -> P | None:
     """The most accurate point that fits the budget, or None if none does."""
     fitting = pareto(point for point in points if fits(point["latency_ms"], budget_ms))
     return fitting[-1] if fitting else None

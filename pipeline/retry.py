@@ -12,7 +12,7 @@ OUTAGE_SECONDS = 15 * 60.0  # how long finished work waits for a server to come 
 _PAUSE_SECONDS = 2.0
 
 
-def retry(
+def retry[T](
     action: Callable[[], T], is_transient: Callable[[Exception], bool], seconds: float, server: str
 ) -> T:
     """Repeat an idempotent `action` for `seconds` after its first failure, then raise the last."""

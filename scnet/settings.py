@@ -27,7 +27,7 @@ class _WrongTypeError(UserError):
     """A value of another type altogether, so another member of a union may still fit."""
 
 
-def optional(default: T) -> T:
+def optional[T](default: T) -> T:
     """A dataclass field that is left out of a run's fingerprint while it has its default."""
     return dataclasses.field(default=default, metadata={"optional": True})
 
@@ -46,7 +46,7 @@ def key_fields(value: Any) -> dict[str, Any]:
     return {name: own for name, own in vars(value).items() if name not in unused}
 
 
-def parse(cls: type[T], values: Any, where: str = "") -> T:
+def parse[T](cls: type[T], values: Any, where: str = "") -> T:
     """Build the dataclass `cls`. An unknown key or a bad value is an error that says where."""
     try:
         result: T = _convert(cls, values, "")
@@ -55,7 +55,7 @@ def parse(cls: type[T], values: Any, where: str = "") -> T:
     return result
 
 
-def override(base: T, changes: Mapping[str, Any], where: str = "") -> T:
+def override[T](base: T, changes: Mapping[str, Any], where: str = "") -> T:
     """A copy of a dataclass with changes. Keys are dotted paths, and may index a list."""
     values = _plain(base)
     for key, value in changes.items():
@@ -65,7 +65,7 @@ def override(base: T, changes: Mapping[str, Any], where: str = "") -> T:
             for part in parents:
                 node = node[int(part)] if isinstance(node, list) else node.setdefault(part, {})
             node[int(last) if isinstance(node, list) else last] = _plain(value)
-        except (ValueError, IndexError, TypeError, AttributeError):
+        except ValueError, IndexError, TypeError, AttributeError:
             raise UserError(f"{where}: there is no setting {key!r}.".removeprefix(": ")) from None
     return parse(type(base), values, where)
 

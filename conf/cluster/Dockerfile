@@ -1,7 +1,7 @@
 # The image of every node. From a checkout of scnet:
 #   docker build --file conf/cluster/Dockerfile --tag REGISTRY/scnet:0.1.0 .
 # PyTorch brings its own CUDA libraries, so a node needs only NVIDIA's driver and container toolkit.
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 # git for DVC, rsync for Ray's launcher, and wget for KubeRay's health checks.
 RUN apt-get update \

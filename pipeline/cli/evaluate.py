@@ -90,7 +90,7 @@ def _evaluate(
         say(f"Wrote {len(rows)} detections for {len(images)} images to {results}")
 
 
-def _show(result: "Evaluation", json: Path | None) -> None:
+def _show(result: Evaluation, json: Path | None) -> None:
     from scnet.evaluation.text import class_table, summary_table
 
     metrics = result.metrics

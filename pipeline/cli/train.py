@@ -85,7 +85,7 @@ def train(
     say(f"{headline(metrics)}. Wrote the model to {out}")
 
 
-def _network(model: str | None, parent: Path | None) -> "RunConfig":
+def _network(model: str | None, parent: Path | None) -> RunConfig:
     from pipeline.config.params import Model
     from scnet.config.presets import dotted
     from scnet.config.run_config import RunConfig
@@ -98,7 +98,7 @@ def _network(model: str | None, parent: Path | None) -> "RunConfig":
     return config if model else config.then(dotted({"model": asdict(card.spec)}), "--from")
 
 
-def _train(run: "Run", out: Path, workers: int) -> dict[str, Any]:
+def _train(run: Run, out: Path, workers: int) -> dict[str, Any]:
     # Beside `out`, which stays absent until it is whole. Each run has its own folder in here.
     states = out.with_name(f".{out.name}.resume")
     try:
@@ -115,7 +115,7 @@ def _train(run: "Run", out: Path, workers: int) -> dict[str, Any]:
             states.rmdir()
 
 
-def _train_on_ray(run: "Run", out: Path, states: Path, workers: int) -> dict[str, Any]:
+def _train_on_ray(run: Run, out: Path, states: Path, workers: int) -> dict[str, Any]:
     from pipeline import logs
     from pipeline.cluster.checks import all_nodes_share
     from pipeline.cluster.connection import connected, is_private

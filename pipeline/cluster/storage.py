@@ -21,7 +21,7 @@ class StoragePath:
 
     url: str
 
-    def __truediv__(self, name: str) -> "StoragePath":
+    def __truediv__(self, name: str) -> StoragePath:
         return StoragePath(f"{self.url.rstrip('/')}/{name}")
 
     @property
@@ -119,5 +119,5 @@ class Storage:
         return self.same_code.get(current, current)
 
     @classmethod
-    def at(cls, folder: Path) -> "Storage":
+    def at(cls, folder: Path) -> Storage:
         return cls(StoragePath(str(folder.resolve())))

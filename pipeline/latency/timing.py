@@ -29,7 +29,7 @@ def time_models(folders: Sequence[Path], timing: Timing, seconds: float) -> list
         task = on_node(node_with(timing.node), _time_copies)
         try:
             return ray.get(task.remote(models, timing.threads, seconds))
-        except (ray.exceptions.NodeDiedError, ray.exceptions.TaskUnschedulableError):
+        except ray.exceptions.NodeDiedError, ray.exceptions.TaskUnschedulableError:
             raise UserError(
                 "The node of timing.node was lost. Run again once it is back."
             ) from None

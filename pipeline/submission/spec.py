@@ -30,7 +30,7 @@ class JobSpec:
     commit: str | None = None
 
     @classmethod
-    def read(cls, path: Path) -> "JobSpec":
+    def read(cls, path: Path) -> JobSpec:
         return parse(cls, read_json(path), str(path))
 
     @property

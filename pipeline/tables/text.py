@@ -48,7 +48,7 @@ def render(summary: dict[str, Any]) -> str:
     cells = _cumulative(summary) if summary["cumulative"] else _by_row(summary)
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
-    lines = ["| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in cells]
+    lines = ["| " + " | ".join(map(str.ljust, line, widths, strict=False)) + " |" for line in cells]
     changes = ", ".join(f"{key}={value}" for key, value in summary["changes"].items())
     seeds = summary["seeds"]
     notes = [

@@ -29,7 +29,7 @@ def ignore_outage(action: Callable[[], object]) -> None:
             raise
 
 
-def wait_out_outage(action: Callable[[], T], seconds: float = OUTAGE_SECONDS) -> T:
+def wait_out_outage[T](action: Callable[[], T], seconds: float = OUTAGE_SECONDS) -> T:
     """Retry an idempotent `action` until the tracking server answers, for up to `seconds`."""
     server = tracking_server() or "MLflow"
     try:

@@ -118,7 +118,7 @@ class Tracker:
         ]
         self.client.log_batch(run_id, metrics=points)
 
-    def log_history(self, run_id: str, history: Sequence["LogEntry"]) -> None:
+    def log_history(self, run_id: str, history: Sequence[LogEntry]) -> None:
         """Log the entries whose steps the run does not have yet."""
         known = self._steps.pop(run_id, None)  # after a failure, the server is asked again
         if known is None:

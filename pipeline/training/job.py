@@ -46,7 +46,7 @@ class JobProgress:
     unsaved: bool = False  # the latest checkpoint could not be written
 
     @classmethod
-    def read(cls, folder: StoragePath) -> "JobProgress":
+    def read(cls, folder: StoragePath) -> JobProgress:
         content = (folder / "progress.json").read_json() or {"history": ()}
         return cls(**content | {"history": [LogEntry(**line) for line in content["history"]]})
 
@@ -59,7 +59,7 @@ class TrainingJob:
     copies: dict[str, StoragePath] = field(default_factory=dict)  # of `dataset` and `start`
 
     @classmethod
-    def of(cls, run: Run, name: str, storage: Storage, floor: float = 0.0) -> "TrainingJob":
+    def of(cls, run: Run, name: str, storage: Storage, floor: float = 0.0) -> TrainingJob:
         """The job stored under `name`. Copies its inputs to the storage if the nodes need that."""
         copies = {}
         if storage.inputs:
@@ -149,7 +149,7 @@ def run_job(job: TrainingJob) -> None:
             job.conclude(outcome)
 
 
-def _train(job: TrainingJob, uploader: "_Uploader") -> dict[str, Any]:
+def _train(job: TrainingJob, uploader: _Uploader) -> dict[str, Any]:
     folders: dict[str, Any] = {key: copy.cached() for key, copy in job.copies.items()}
     run = replace(job.run, **folders)
 

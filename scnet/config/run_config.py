@@ -20,13 +20,13 @@ class RunConfig:
     changes: tuple[tuple[str, Mapping[str, Any]], ...] = ()  # (where it was written, overrides)
 
     @classmethod
-    def of(cls, model: str, recipe: str, root: Path | None = None) -> "RunConfig":
+    def of(cls, model: str, recipe: str, root: Path | None = None) -> RunConfig:
         return cls(model).with_recipe(recipe, root)
 
-    def with_recipe(self, name: str, root: Path | None = None) -> "RunConfig":
+    def with_recipe(self, name: str, root: Path | None = None) -> RunConfig:
         return self.then(dotted(load_preset("recipe", name, root)), f"conf/recipe/{name}.yaml")
 
-    def then(self, settings: Mapping[str, Any], where: str) -> "RunConfig":
+    def then(self, settings: Mapping[str, Any], where: str) -> RunConfig:
         """Add overrides, and check them. The key `model` replaces the named model."""
         if settings.get("epochs") is not None and settings.get("minutes") is not None:
             raise UserError(f"{where}: give epochs or minutes, not both.")

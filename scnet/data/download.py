@@ -153,7 +153,7 @@ def _try_download(url: str, path: Path) -> str | None:
             return f"the server answered {error.code}"
         kind = _AbsentError if error.code in (403, 404) else UserError
         raise kind(f"Cannot download {url}: the server answered {error.code}.") from None
-    except (HTTPException, ConnectionError, TimeoutError, SSLError):
+    except HTTPException, ConnectionError, TimeoutError, SSLError:
         return "the connection dropped"
     except URLError as error:
         return str(error.reason)

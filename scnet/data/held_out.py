@@ -21,7 +21,7 @@ def trained_on(model: Path | None) -> NDArray[np.uint64]:
         return np.empty(0, np.uint64)
     try:
         return np.asarray(np.load(model / TRAINED_ON), np.uint64)
-    except (ValueError, EOFError):
+    except ValueError, EOFError:
         raise UserError(f"{model / TRAINED_ON} is damaged. Copy the model again.") from None
 
 

@@ -115,7 +115,7 @@ def stated_pixels(data: bytes) -> int:
             return max(pixels, image.width * image.height)
     except Image.DecompressionBombError:
         return limits.IMAGE_PIXELS + 1
-    except (OSError, ValueError, SyntaxError, EOFError):
+    except OSError, ValueError, SyntaxError, EOFError:
         return pixels
 
 
@@ -203,7 +203,7 @@ def _orientation(image: Image.Image) -> int:
         return 1
     try:
         orientation = image.getexif().get(ExifTags.Base.Orientation)
-    except (SyntaxError, ValueError, OSError):  # broken metadata does not spoil the pixels
+    except SyntaxError, ValueError, OSError:  # broken metadata does not spoil the pixels
         return 1
     return int(orientation) if orientation in TURNS else 1
 

@@ -45,7 +45,7 @@ class Listing:
 
     kind: str = DETECTION
     samples: list[Sample] = field(default_factory=list)
-    rows: "array[float]" = field(default_factory=lambda: array("d"))
+    rows: array[float] = field(default_factory=lambda: array("d"))
     classes: dict[str, int] = field(default_factory=dict)  # name -> index
     category_ids: list[int | str | None] = field(default_factory=list)
     unlabelled: set[str] = field(default_factory=set)  # splits that come with no labels
@@ -70,7 +70,7 @@ class Listing:
         rows[:, LABEL] = places[rows[:, LABEL].astype(np.int64)]
         self.classes = {name: index for index, name in enumerate(names)}
 
-    def extend(self, other: "Listing", file: str) -> None:
+    def extend(self, other: Listing, file: str) -> None:
         """Add another export, whose first label file is `file`. Classes are matched by name."""
         classes = zip(other.classes, other.category_ids, strict=True)
         labels = np.array([*(self.add_class(name, own, file) for name, own in classes), ANY_CLASS])
@@ -137,7 +137,7 @@ def number(value: object) -> float:
         ):
             value = value.replace(",", ".")  # a decimal comma, unless it could mark thousands
         result = float(value)  # type: ignore[arg-type]
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         result = math.nan
     if not math.isfinite(result):
         raise ValueError(f"{value!r:.40} is not a finite number")

@@ -127,7 +127,7 @@ class DetectionBatches(Batches):
         def mini_batch(positions: range) -> Batch:
             images = np.empty((len(positions), plan.side, plan.side, 3), np.uint8)
             features = torch.zeros(len(positions), cells, cells, channels)
-            drawn = [*map(sample, positions, images, features)]
+            drawn = [*map(sample, positions, images, features, strict=False)]
             rows = np.concatenate(drawn)
             ignored = rows[:, 5] > 0
             rows[:, 5] = np.repeat(range(len(drawn)), [len(own) for own in drawn])

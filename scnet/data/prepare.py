@@ -160,7 +160,7 @@ def _build(
             listing.skip_image(index, Repair.REPEATED_IMAGE, "the dataset has the same image twice")
     members, near_copies = assign_splits(listing, rows, info, usable, sides)
     _check_boxes(listing, rows, members)
-    for index in np.flatnonzero(info["unused_bands"]):
+    for index in np.flatnonzero(info["unused_bands"]).tolist():
         detail = f"its last {info['unused_bands'][index]} bands are not read"
         listing.repairs.add(Repair.EXTRA_BANDS, names[index], detail)
     pixel_range, warnings = _pixel_range(info["extremes"][usable])

@@ -103,7 +103,7 @@ class Split:
     def __len__(self) -> int:
         return len(self.sizes)
 
-    def __reduce__(self) -> tuple[type["Split"], tuple[object, ...]]:
+    def __reduce__(self) -> tuple[type[Split], tuple[object, ...]]:
         return Split, (self.root, self.name, self.labelled, self.pixel_range, self.subset)
 
     @cached_property
@@ -146,7 +146,7 @@ class Split:
         path = _column_path(self.root, self.name, column)
         try:
             return np.asarray(np.load(path, mmap_mode="r"))
-        except (OSError, ValueError, EOFError):
+        except OSError, ValueError, EOFError:
             raise UserError(f"{path} is missing or damaged. Prepare the dataset again.") from None
 
     def _map_shard(self, number: int) -> mmap.mmap:
@@ -154,7 +154,7 @@ class Split:
         try:
             with path.open("rb") as file:
                 return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             raise UserError(f"{path} is missing or damaged. Prepare the dataset again.") from None
 
 
@@ -183,7 +183,7 @@ class Dataset:
         labelled = name not in self._unlabelled
         return Split(self.path, name, labelled, self.pixel_range, self._subsets.get(name))
 
-    def with_images(self, split: str, indices: NDArray[np.int64]) -> "Dataset":
+    def with_images(self, split: str, indices: NDArray[np.int64]) -> Dataset:
         """A view in which `split` has only the images at these sorted indices."""
         view, before = copy.copy(self), self._subsets.get(split)
         view._subsets = self._subsets | {split: indices if before is None else before[indices]}

@@ -177,7 +177,8 @@ def describe(dataset: Dataset, summary: Summary, size: int) -> list[str]:
         table.append([printable(name), *(cell(s["classes"][name]) for s in splits.values())])
     first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
     lines = [
-        "   ".join([title.ljust(first), *map(str.rjust, cells, widths)]) for title, *cells in table
+        "   ".join([title.ljust(first), *map(str.rjust, cells, widths, strict=False)])
+        for title, *cells in table
     ]
     if len(dataset.classes) > _MOST_CLASS_LINES:
         lines.append(f"... and {len(dataset.classes) - _MOST_CLASS_LINES} more classes")

@@ -38,7 +38,7 @@ def read_bands(data: bytes) -> Bands | None:
             values = image.asarray(maxworkers=1)
             tagged_alpha = tuple(page.extrasamples) in ((1,), (2,))
             orientation = int(page.tags.valueof(ExifTags.Base.Orientation, 1))
-    except (Image.DecompressionBombError, MemoryError):
+    except Image.DecompressionBombError, MemoryError:
         raise
     except Exception as error:  # each codec raises its own kind on a damaged file
         raise OSError(error) from None

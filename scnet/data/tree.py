@@ -56,7 +56,7 @@ class Tree:
             converted = {name.rpartition(".")[0] for name in self.images}
             self.images += [name for name in heic if name.rpartition(".")[0] not in converted]
 
-    def divide(self, folders: list[str]) -> list["Tree"]:
+    def divide(self, folders: list[str]) -> list[Tree]:
         """A tree for each of `folders`, which end in a slash. Files keep their names."""
         names = list(self.files)
         spans = [(bisect_left(names, f), bisect_left(names, f[:-1] + "0")) for f in folders]

@@ -191,7 +191,7 @@ def _numbers(values: Any, width: int, where: str, field: str) -> np.ndarray:
         array = np.asarray(values, np.float64).reshape(len(values), width)
         if np.isfinite(array).all():
             return array
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     wanted = "a finite number" if width == 1 else f"{width} finite numbers"
     raise UserError(f'{where}: each "{field}" must be {wanted}.')

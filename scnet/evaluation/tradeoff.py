@@ -51,7 +51,7 @@ def read_points(path: Path) -> list[Measured]:
         ]
     except UserError:
         raise
-    except (AttributeError, KeyError, TypeError, ValueError):
+    except AttributeError, KeyError, TypeError, ValueError:
         points = []
     if not points or not all(0 <= p.ap <= 1 and 0 < p.latency_ms < math.inf for p in points):
         raise UserError(

@@ -26,7 +26,7 @@ class Difference:
     box: float  # of a coordinate, as a share of the box's longer side
     label: float  # the share of cells that are confident, and of another class
 
-    def within(self, limit: "Difference") -> bool:
+    def within(self, limit: Difference) -> bool:
         return bool(np.less_equal(astuple(self), astuple(limit)).all())
 
     def __str__(self) -> str:

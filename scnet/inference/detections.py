@@ -21,6 +21,6 @@ class Detections:
         """Allows `boxes, scores, labels = found`."""
         return iter((self.boxes, self.scores, self.labels))
 
-    def above(self, threshold: float) -> "Detections":
+    def above(self, threshold: float) -> Detections:
         """The detections whose score exceeds `threshold`."""
         return Detections(*(array[self.scores > threshold] for array in self))

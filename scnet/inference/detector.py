@@ -77,7 +77,9 @@ class Detector:
         window = 4 * self.runtime.batch  # images decoded at once, so that any list fits in memory
         for start in range(0, len(images), window):
             arrays, sizes = zip(*map(self.read, images[start : start + window]), strict=True)
-            found += map(enlarged, self._detect_by_shape(arrays, threshold), arrays, sizes)
+            found += map(
+                enlarged, self._detect_by_shape(arrays, threshold), arrays, sizes, strict=False
+            )
         return found
 
     def finish(

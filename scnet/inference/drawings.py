@@ -30,7 +30,7 @@ class Drawings:
     @classmethod
     def create(
         cls, folder: Path, inputs: Sequence[str], classes: Sequence[str], threshold: float
-    ) -> "Drawings":
+    ) -> Drawings:
         """Refuses a folder where a drawing could replace an input or a file of the user's."""
         homes = [folder_of(text) for text in inputs]
         if any(home.resolve().is_relative_to(folder.resolve()) for home in homes):

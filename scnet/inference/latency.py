@@ -44,7 +44,7 @@ class Latency:
     hardware: str
 
     @classmethod
-    def from_stored(cls, stored: dict[str, Any]) -> "Latency":
+    def from_stored(cls, stored: dict[str, Any]) -> Latency:
         """Reads a study's record. One that was timed at a single pace uses that for both."""
         paced = {"paced_ms": stored["median_ms"], "paced_p95_ms": stored["p95_ms"]}
         values = paced | {"paced_relative": stored["relative"]} | stored

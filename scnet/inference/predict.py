@@ -99,7 +99,7 @@ class Predictor:
             self.idle.put(detector)
 
 
-def _overlapped(
+def _overlapped[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Iterator[Result]:
     """`map` on threads. Unlike an executor's own, it reads only a few items ahead."""

@@ -31,7 +31,7 @@ class ImageIds:
             for image in content["images"]:
                 name = PureWindowsPath(image["file_name"])  # splits at either kind of slash
                 self.listed[name.name].append((name.parts, image["id"]))
-        except (KeyError, TypeError, AttributeError):
+        except KeyError, TypeError, AttributeError:
             raise UserError(f"{truth} does not list images with a file_name and an id.") from None
 
     def __call__(self, path: Path, frame: int | None) -> ImageId:

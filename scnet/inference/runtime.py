@@ -64,7 +64,7 @@ class Runtime(ABC):
         )  # fmt: skip
         return Detections(boxes[kept], scores, labels[kept].astype(np.int64))
 
-    def replicas(self, count: int) -> Sequence["Runtime"]:
+    def replicas(self, count: int) -> Sequence[Runtime]:
         """Up to `count` runtimes that may run at the same time, for throughput over latency."""
         return [self]
 

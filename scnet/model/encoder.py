@@ -89,5 +89,5 @@ class Encoder(TimmNetwork):
         for block in self.body.blocks:
             block.attn.fused_attn = False
 
-    def train(self, mode: bool = True) -> "Encoder":
+    def train(self, mode: bool = True) -> Encoder:
         return nn.Module.train(self, False)

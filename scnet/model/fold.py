@@ -11,7 +11,7 @@ from scnet.model.conv import ConvBlock
 M = TypeVar("M", bound=nn.Module)
 
 
-def folded(network: M) -> M:
+def folded[M: nn.Module](network: M) -> M:
     """A copy that gives the same output as `network.eval()`, and cannot be trained."""
     network = deepcopy(network).eval().requires_grad_(False)
     for block in network.modules():

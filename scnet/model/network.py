@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from scnet.model.timm_backbone import TimmBackbone
 
 
-def _backbone(spec: ModelSpec) -> "Backbone | TimmBackbone":
+def _backbone(spec: ModelSpec) -> Backbone | TimmBackbone:
     if not spec.backbone:
         return Backbone(spec)
     from scnet.model.timm_backbone import TimmBackbone  # importing timm takes seconds
@@ -29,7 +29,7 @@ def _backbone(spec: ModelSpec) -> "Backbone | TimmBackbone":
     return TimmBackbone(spec.backbone)
 
 
-def _encoder(spec: ModelSpec) -> "Encoder | None":
+def _encoder(spec: ModelSpec) -> Encoder | None:
     if not spec.encoder:
         return None
     from scnet.model.encoder import Encoder

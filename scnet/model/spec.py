@@ -76,7 +76,7 @@ class ModelSpec:
         if self.stem == "patch" and self.blocks[0]:
             raise UserError("A patch stem has no map of stride 2, so model.blocks.0 must be [].")
 
-    def deployed(self) -> "ModelSpec":
+    def deployed(self) -> ModelSpec:
         """The spec after norm folding. It is equal for networks that differ only in their norm."""
         return replace(self, norm="batch")
 

@@ -18,7 +18,7 @@ class TimmBackbone(TimmNetwork):
                 maps = self.body.eval()(torch.zeros(1, 3, 64, 96))
             shapes = [tuple(level.shape[2:]) for level in maps]
             self.levels = [shapes.index((64 // stride, 96 // stride)) for stride in STRIDES]
-        except (AssertionError, RuntimeError, ValueError):
+        except AssertionError, RuntimeError, ValueError:
             raise UserError(
                 f"model.backbone {source!r} does not give maps of strides 8, 16 and 32 at any "
                 "image size. Choose a convolutional network."

@@ -19,7 +19,7 @@ class BatchObjects(NamedTuple):
     images: Tensor  # (K,) index in the batch
 
     @classmethod
-    def from_rows(cls, rows: Tensor) -> "BatchObjects":
+    def from_rows(cls, rows: Tensor) -> BatchObjects:
         return cls(rows[:, :4], rows[:, 4].long(), rows[:, 5].long())
 
     @property

@@ -108,7 +108,7 @@ class Detection:
         return replace(self.card, metrics=result.metrics, threshold=result.threshold)
 
 
-def _encoder(network: SCNet, recipe: Recipe, split: Split, group: ProcessGroup) -> "Encoder | None":
+def _encoder(network: SCNet, recipe: Recipe, split: Split, group: ProcessGroup) -> Encoder | None:
     """The network's own encoder or its teacher, with its PCA fitted to `split` if it has none."""
     encoder = network.encoder
     if recipe.teacher:

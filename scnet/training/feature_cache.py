@@ -36,7 +36,7 @@ class FeatureCache:
     it. Files are memory-mapped, so the system can reclaim their memory at any time.
     """
 
-    def __init__(self, encoder: "Encoder", dtype: torch.dtype, limit: int = DISK_LIMIT) -> None:
+    def __init__(self, encoder: Encoder, dtype: torch.dtype, limit: int = DISK_LIMIT) -> None:
         self.encoder, self.dtype = encoder, dtype
         self.root = user_cache() / "features"
         self.root.mkdir(parents=True, exist_ok=True)
@@ -89,7 +89,7 @@ class FeatureCache:
 
     # Both are lazy, since a checkpoint may replace the encoder's projection.
     @cached_property
-    def _runner(self) -> "Encoder":
+    def _runner(self) -> Encoder:
         runner = deepcopy(self.encoder).to(self.dtype)
         if self.dtype == torch.bfloat16:
             runner.unfuse_attention()

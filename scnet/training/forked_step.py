@@ -114,7 +114,7 @@ class ForkedStepper(Stepper):
                     raise other
             for pipe in self.pipes:
                 pipe.send(values)
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             raise UserError("A training process was killed, perhaps for lack of memory.") from None
         return values
 

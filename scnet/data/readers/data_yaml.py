@@ -77,7 +77,7 @@ def parse(tree: Tree, name: str) -> Settings:
     except MarkedYAMLError as error:
         line = error.problem_mark.line + 1
         raise UserError(f"{name}, line {line}: not valid YAML ({error.problem}).") from None
-    except (YAMLError, RecursionError):
+    except YAMLError, RecursionError:
         raise UserError(f"{name} is not valid YAML.") from None
     if not isinstance(content, dict):
         raise UserError(f"{name} must hold keys such as `train` and `names`.")

@@ -123,7 +123,7 @@ def _corners(region: JsonObject) -> Corners | None:
     across = width * math.cos(angle), width * math.sin(angle) * aspect
     down = -height * math.sin(angle) / aspect, height * math.cos(angle)
     if "radiusX" in region:
-        reach_x, reach_y = map(math.hypot, across, down)
+        reach_x, reach_y = map(math.hypot, across, down, strict=False)
         return x - reach_x, y - reach_y, x + reach_x, y + reach_y
     steps = [(a, b) for a in (0, 1) for b in (0, 1)]
     return bounds([(x, y)[i] + a * across[i] + b * down[i] for a, b in steps for i in (0, 1)])

@@ -23,7 +23,7 @@ class XmlFile:
         except ParseError as error:
             cause = f"not valid XML ({expat.ErrorString(error.code)})"
             raise self._error(error.position[0], cause) from None
-        except (ValueError, LookupError):
+        except ValueError, LookupError:
             raise self._error(1, "its encoding cannot be read. Save it as UTF-8") from None
         for element in self.root.iter():
             element.tag = element.tag.lower()
