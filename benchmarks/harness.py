@@ -11,9 +11,10 @@ from typing import Any
 
 from scnet.errors import UserError
 from scnet.files import read_json, write_json
+from scnet.machine import machine_cores
 
 WORK = Path(os.environ.get("SCNET_BENCHMARKS", Path(__file__).parent / "work")).resolve()
-CORES = len(os.sched_getaffinity(0))
+CORES = machine_cores()
 
 Figures = dict[str, Any]
 

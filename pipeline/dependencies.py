@@ -29,7 +29,8 @@ _UNUSED_BY_STAGE = {
     "finalists": (_OTHER_TASK["detection"], *_EXPORTED),
 }
 _TRAINING = "scnet.training.run"
-_PLUMBING = ("scnet.errors", "scnet.files", "scnet.progress", "scnet.disk")  # no effect on models
+# These have no effect on a model.
+_PLUMBING = ("scnet.errors", "scnet.files", "scnet.progress", "scnet.disk", "scnet.machine")
 _SETTINGS = ("ModelSpec", "Recipe")
 
 

@@ -1,7 +1,6 @@
 """Prepares a dataset: a large one on Ray Data, and a small one in threads."""
 
 import logging
-import os
 import pickle
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.util import find_spec
@@ -12,6 +11,7 @@ from scnet.data.limits import LOSS_SHARE
 from scnet.data.packing import PackedShard, ShardTask, map_in_threads
 from scnet.data.prepare import prepare
 from scnet.data.shards import Dataset
+from scnet.machine import machine_cores
 from scnet.progress import say
 
 # Below both of these, threads finish sooner, since Ray takes seconds to start.
@@ -56,7 +56,7 @@ def _nodes_reach(source: Path, out: Path) -> bool:
 
 
 def _ray_is_faster(jobs: Sequence[ShardTask]) -> bool:
-    if not find_spec("ray") or (is_private() and (os.cpu_count() or 1) <= FEW_CORES):
+    if not find_spec("ray") or (is_private() and machine_cores() <= FEW_CORES):
         return False
     sizes = [blob.size for job in jobs for blob in job.blobs]
     return len(sizes) >= LARGE_IMAGES or sum(sizes) >= LARGE_BYTES

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,6 +17,7 @@ from scnet.data.near_copies import THUMBNAIL_SHAPE, thumbnail
 from scnet.data.pixel_range import choose_range, extremes, to_8_bit
 from scnet.data.shards import shard_path
 from scnet.errors import UserError
+from scnet.machine import machine_cores
 from scnet.progress import progress
 
 _MOST_SHARDS = 128  # a loader keeps each one open
@@ -66,7 +66,7 @@ def map_in_threads(
     function: Callable[[ShardTask], PackedShard], tasks: Sequence[ShardTask]
 ) -> Iterator[PackedShard]:
     """Decoding, hashing and file access all release the GIL, so threads fill the cores."""
-    with ThreadPoolExecutor(min(cv2.getNumberOfCPUs(), 16)) as pool:
+    with ThreadPoolExecutor(min(machine_cores(), 16)) as pool:
         yield from pool.map(function, tasks)
 
 

@@ -7,7 +7,8 @@ import numpy as np
 import onnxruntime
 
 from scnet.errors import UserError
-from scnet.inference.runtime import PROPOSALS, Runtime, thread_limit
+from scnet.inference.runtime import PROPOSALS, Runtime
+from scnet.machine import thread_limit
 from scnet.model.card import MODEL_FILES, ModelCard, check_class_count
 
 _NOTHING = np.ones(1, np.float32)  # no score exceeds 1, so the graph's own NMS has no work

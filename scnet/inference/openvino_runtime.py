@@ -10,7 +10,8 @@ import openvino as ov
 
 from scnet.errors import UserError
 from scnet.inference import agreement
-from scnet.inference.runtime import PROPOSALS, Runtime, thread_limit
+from scnet.inference.runtime import PROPOSALS, Runtime
+from scnet.machine import thread_limit
 from scnet.model.card import MODEL_FILES, ModelCard, check_class_count
 
 _SHAPES = 20  # compiled shapes that are kept; photographs have about this many aspect ratios

@@ -9,7 +9,6 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import NamedTuple, TypeVar
 
-import cv2
 import numpy as np
 
 from scnet.data.letterbox import size_of
@@ -17,9 +16,9 @@ from scnet.errors import UserError
 from scnet.inference.detections import Detections
 from scnet.inference.detector import Detector, as_array, enlarged
 from scnet.inference.drawings import Drawings
-from scnet.inference.runtime import thread_limit
 from scnet.inference.sources import is_video
 from scnet.inference.video import Frame, VideoReader
+from scnet.machine import usable_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -45,7 +44,7 @@ class Predictor:
     ) -> None:
         self.threshold, self.drawings = threshold, drawings
         self.read = detector.read
-        self.threads = min(thread_limit() or cv2.getNumberOfCPUs(), _MOST_THREADS)
+        self.threads = min(usable_cores(), _MOST_THREADS)
         self.idle: SimpleQueue[Detector] = SimpleQueue()
         for runtime in detector.runtime.replicas(self.threads):
             self.idle.put(Detector(runtime))

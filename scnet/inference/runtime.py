@@ -1,18 +1,17 @@
 """The base of all runtimes: preparation, the network, and the selection of final boxes."""
 
-import os
 import platform
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from scnet.data.letterbox import input_size, letterbox
 from scnet.inference.detections import Detections
 from scnet.inference.nms import suppress
+from scnet.machine import usable_cores
 from scnet.model.card import ModelCard
 
 PROPOSALS = ("boxes", "scores", "labels")  # the names of `forward`'s outputs in exported files
@@ -77,9 +76,4 @@ class Runtime(ABC):
         name, info = platform.machine(), Path("/proc/cpuinfo")
         if info.exists() and (found := re.search(r"model name\s*: (.*)", info.read_text())):
             name = found[1]
-        return f"{name}, {thread_limit() or cv2.getNumberOfCPUs()} threads"
-
-
-def thread_limit() -> int:
-    """The cores that this process was given by OMP_NUM_THREADS, as Ray sets it; 0 for all."""
-    return int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or 0)
+        return f"{name}, {usable_cores()} threads"

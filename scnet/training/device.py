@@ -2,20 +2,16 @@
 
 import ctypes
 import math
-import os
 import platform
 from copy import deepcopy
-from pathlib import Path
 
-import psutil
 import torch
 from torch import Tensor, nn
 
 from scnet.data.cache import CACHE_BYTES
-from scnet.inference.runtime import thread_limit
+from scnet.machine import machine_cores, machine_memory, usable_cores
 from scnet.training.process_group import ProcessGroup
 
-_CGROUP = Path("/sys/fs/cgroup")
 _MALLOC_OPTIONS = {-1: 1 << 30, -3: 32 << 20, -8: 1}  # trim threshold, mmap threshold, arenas
 _PROBE = 64  # px
 _OVERHEAD = 1.6  # peak memory over saved activations: adds gradients, the loss and allocator slack
@@ -40,7 +36,7 @@ def loader_processes(device: torch.device) -> int:
     """Zero on a CPU, whose cores are better spent on convolutions."""
     if device.type == "cpu":
         return 0
-    return max(1, min(12, len(os.sched_getaffinity(0)) // torch.cuda.device_count() - 1))
+    return max(1, min(12, machine_cores() // torch.cuda.device_count() - 1))
 
 
 def image_cache_bytes(group: ProcessGroup) -> int:
@@ -75,16 +71,5 @@ def _memory(group: ProcessGroup) -> float:
     """This worker's memory in bytes: its GPU's, or its share of the machine's or container's."""
     if group.device.type == "cuda":
         return torch.cuda.get_device_properties(group.device).total_memory
-    total, cores = psutil.virtual_memory().total, float(len(os.sched_getaffinity(0)))
-    if limit := _container_limit("memory.max"):
-        total = min(total, limit[0])
-    if quota := _container_limit("cpu.max"):
-        cores = min(cores, quota[0] / quota[1])
-    neighbours = cores / (thread_limit() or cores)  # other trials have the other cores
-    return total / max(group.gather(platform.node()).count(platform.node()), neighbours)
-
-
-def _container_limit(name: str) -> list[int]:
-    """The numbers in a cgroup's file, or none if it sets no limit."""
-    words = (_CGROUP / name).read_text().split() if (_CGROUP / name).exists() else []
-    return [] if "max" in words else [int(word) for word in words]
+    neighbours = machine_cores() / usable_cores()  # other trials have the other cores
+    return machine_memory() / max(group.gather(platform.node()).count(platform.node()), neighbours)
