@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import signal
 import sys
 import time
 from collections import Counter
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,7 +25,12 @@ if TYPE_CHECKING:
 
 def predict(
     model: Annotated[str, typer.Argument(help="A model folder, or models:/NAME@ALIAS.")],
-    inputs: Annotated[list[str], typer.Argument(help="Images, videos, folders or globs.")],
+    inputs: Annotated[
+        list[str],
+        typer.Argument(
+            help="Images, videos, folders or globs. Or one camera's index, or one stream's address."
+        ),
+    ],
     json: Annotated[Path | None, typer.Option(help="Write a COCO results file.")] = None,
     draw: Annotated[Path | None, typer.Option(help="Write drawings to this folder.")] = None,
     threshold: Annotated[
@@ -32,6 +39,9 @@ def predict(
     ids: Annotated[
         Path | None, typer.Option(help="Make --json ready for scoring against this COCO file.")
     ] = None,
+    seconds: Annotated[
+        float | None, typer.Option(help="Stop a camera or a stream after this long.")
+    ] = None,
     exact: Annotated[
         bool, typer.Option("--exact", help="Run on the CPU in float32, not in bf16 or fp16.")
     ] = False,
@@ -39,7 +49,7 @@ def predict(
         bool, typer.Option("--cluster", help="Distribute the files with Ray Data.")
     ] = False,
 ) -> None:
-    """Find objects in images and videos.
+    """Find objects in images, videos, cameras and streams.
 
     Example: scnet predict model/ photos/ --json found.json --draw drawn/
     """
@@ -49,10 +59,13 @@ def predict(
     from scnet.inference.predict import Predictor, Skipped
     from scnet.inference.results import ImageIds, results_file
     from scnet.inference.sources import describe_passed_over, find_files
+    from scnet.inference.streams import StreamReader
     from scnet.model.card import read_card
 
+    stream = _stream_among(inputs, seconds, cluster)
+    paths = [] if stream else inputs
     folder, passed_over = resolve_model(model), Counter[str]()
-    card, files, image_ids = read_card(folder), find_files(inputs, passed_over), ImageIds(ids)
+    card, files, image_ids = read_card(folder), find_files(paths, passed_over), ImageIds(ids)
     shown = kept = card.threshold if threshold is None else threshold
     check_threshold(shown)
     if json and ids and threshold is None:  # results that will be scored need the weak boxes too
@@ -65,8 +78,12 @@ def predict(
     with ExitStack() as stack:
         stack.enter_context(claim_file(json, FileKind.RESULTS, ids, *folder.glob("model.*")))
         detector = load(folder, exact=exact)  # a damaged model fails here, before Ray starts
-        drawings = Drawings.create(draw, inputs, card.classes, shown) if draw else None
-        if cluster:
+        drawings = Drawings.create(draw, paths, card.classes, shown) if draw else None
+        if stream:
+            reader = stack.enter_context(closing(StreamReader(stream, seconds)))
+            stack.enter_context(_on_interrupt(reader.stop))
+            results = Predictor(detector, kept, drawings).video(reader)
+        elif cluster:
             from pipeline.cluster.ray_predict import predict_on_cluster
 
             results = predict_on_cluster(folder, files, kept, drawings, exact=exact)
@@ -90,14 +107,41 @@ def predict(
                 append(result)
         if not images:
             raise UserError("None of the inputs could be read.")
-    seconds = time.perf_counter() - started
+    elapsed = time.perf_counter() - started
     note = f", and skipped {skipped} unreadable" if skipped else ""
-    say(f"Found {objects} objects in {images} images in {seconds:.1f} s{note}.")
+    say(f"Found {objects} objects in {images} images in {elapsed:.1f} s{note}.")
     if passed_over:
         say(describe_passed_over(passed_over))
     for title, path in (("Results", json), ("Drawings", draw)):
         if path:
             say(f"{title}: {path}")
+
+
+def _stream_among(inputs: list[str], seconds: float | None, cluster: bool) -> str | None:
+    from scnet.inference.streams import is_stream
+
+    if not any(map(is_stream, inputs)):
+        if seconds is not None:
+            raise UserError("--seconds is for a camera or a stream, and the inputs are files.")
+        return None
+    if len(inputs) > 1 or cluster:
+        raise UserError(
+            "A camera's index or a stream's address must be the only input, without --cluster. "
+            "Run one command for each."
+        )
+    return inputs[0]
+
+
+@contextmanager
+def _on_interrupt(stop: Callable[[], None]) -> Iterator[None]:
+    """Ctrl-C and SIGTERM are how a stream ends, so they keep the results and the drawing."""
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    before = [signal.signal(number, lambda *_: stop()) for number in numbers]
+    try:
+        yield
+    finally:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)
 
 
 def _line(prediction: Prediction, card: ModelCard) -> str:

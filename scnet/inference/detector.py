@@ -6,7 +6,7 @@ import io
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
@@ -24,6 +24,8 @@ from scnet.pretrained import model_folder
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+    from scnet.inference.predict import DetectedFrame
+    from scnet.inference.streams import Source
     from scnet.model.network import SCNet
 
     Picture = str | os.PathLike[str] | bytes | np.ndarray | Image
@@ -81,6 +83,18 @@ class Detector:
                 enlarged, self._detect_by_shape(arrays, threshold), arrays, sizes, strict=False
             )
         return found
+
+    def stream(
+        self, source: Source, threshold: Any = None, **options: Any
+    ) -> Iterator[DetectedFrame]:
+        """Detects in each frame of a video file, a camera (by index) or a stream (by address).
+
+        A live source gives its newest frame at each step, and reconnects if it drops.
+        `threshold` and `options` are those of a call.
+        """
+        from scnet.inference.predict import Predictor, detect_frames
+
+        return detect_frames(Predictor(self, threshold, **options), source)
 
     def finish(
         self, proposals: Sequence[np.ndarray], images: Sequence[np.ndarray], threshold: float

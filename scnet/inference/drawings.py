@@ -1,6 +1,8 @@
 """A folder of drawn images and videos that mirrors the inputs."""
 
 import os
+import re
+import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -38,7 +40,9 @@ class Drawings:
         check_replaceable(folder, DRAWINGS_MARKER)
         folder.mkdir(parents=True, exist_ok=True)
         (folder / DRAWINGS_MARKER).touch()
-        return cls(folder.resolve(), Path(os.path.commonpath(homes)), classes, threshold)
+        return cls(
+            folder.resolve(), Path(os.path.commonpath(homes or [folder])), classes, threshold
+        )
 
     def draw(self, pixels: np.ndarray, found: Detections) -> np.ndarray:
         boxes, scores, labels = found.above(self.threshold)
@@ -53,8 +57,12 @@ class Drawings:
             staging.write_bytes(encoded.data)
 
     def video(
-        self, source: Path, size: Size, rate: float
+        self, source: Path | str, size: Size, rate: float
     ) -> AbstractContextManager[Callable[[Frame], None]]:
+        """A stream, given by name, cannot be played again, so its file's name holds the time."""
+        if isinstance(source, str):
+            name = "-".join(re.findall(r"\w+", source, re.ASCII))[:100]
+            source = self.root / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
         return mp4_writer(self._path(source, ".mp4"), size, rate)
 
     def _path(self, source: Path, *suffixes: str) -> Path:

@@ -4,10 +4,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from functools import partial
 from itertools import chain, groupby
 from pathlib import Path
 from queue import SimpleQueue
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,17 +18,16 @@ from scnet.inference.detections import Detections
 from scnet.inference.detector import Detector, as_array, enlarged
 from scnet.inference.drawings import Drawings
 from scnet.inference.sources import is_video
+from scnet.inference.streams import Source, StreamReader, is_stream
 from scnet.inference.video import Frame, VideoReader
 from scnet.machine import usable_cores
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from scnet.progress import say
 
 _MOST_THREADS = 8
 
 
 class Prediction(NamedTuple):
-    path: Path
+    path: Path | str  # a stream's name is text
     frame: int | None  # counted from 0; None for a still image
     found: Detections
 
@@ -36,23 +36,36 @@ class Skipped(NamedTuple):
     reason: str  # names the file
 
 
+class DetectedFrame(NamedTuple):
+    """One frame of a video or a stream, and what was found in it."""
+
+    pixels: np.ndarray  # (H, W, 3) uint8 RGB
+    found: Detections
+    number: int  # counted from 0; the frames that a slow consumer missed leave gaps
+    seconds: float  # since the start
+
+
 class Predictor:
     """Yields the results of files in order, with only a few images in memory at once."""
 
     def __init__(
-        self, detector: Detector, threshold: float | None = None, drawings: Drawings | None = None
-    ) -> None:
-        self.threshold, self.drawings = threshold, drawings
+        self, detector: Detector, threshold: Any = None, drawings: Drawings | None = None,
+        **options: Any,
+    ) -> None:  # fmt: skip
+        """`threshold` and `options` are those of a call to the detector."""
+        self.detector, self.drawings = detector, drawings
+        self.options = options | {"threshold": threshold}
         self.read = detector.read
         self.threads = min(usable_cores(), _MOST_THREADS)
         self.idle: SimpleQueue[Detector] = SimpleQueue()
         for runtime in detector.runtime.replicas(self.threads):
-            self.idle.put(Detector(runtime))
+            # A runtime that has no replicas stays behind its own detector's lock.
+            self.idle.put(detector if runtime is detector.runtime else Detector(runtime))
 
     def __call__(self, files: Iterable[Path]) -> Iterator[Prediction | Skipped]:
         for videos, paths in groupby(files, is_video):
             if videos:
-                yield from chain.from_iterable(map(self._video, paths))
+                yield from chain.from_iterable(self.video(VideoReader(path)) for path in paths)
             else:
                 yield from _overlapped(self._image, paths, self.threads)
 
@@ -67,35 +80,67 @@ class Predictor:
             self.drawings.write_image(path, self.drawings.draw(whole, found))
         return Prediction(path, None, found)
 
-    def _video(self, path: Path) -> Iterator[Prediction | Skipped]:
-        with ExitStack() as stack:
-            video, write = stack.enter_context(closing(VideoReader(path))), None
-            number = -1
-            for number, (found, frame) in enumerate(_overlapped(self._frame, video, self.threads)):
+    def video(self, video: VideoReader | StreamReader) -> Iterator[Prediction | Skipped]:
+        """The results of a video or a stream, which is closed afterwards."""
+        source = video.path if isinstance(video, VideoReader) else video.name
+        write, empty = None, True
+        with closing(video), ExitStack() as stack:
+            for pixels, found, number, seconds in self.frames(video):
                 if self.drawings:
                     write = write or stack.enter_context(
-                        self.drawings.video(path, size_of(frame.pixels), video.rate)
+                        self.drawings.video(source, size_of(pixels), video.rate)
                     )
-                    write(frame)
-                yield Prediction(path, number, found)
-        if number < 0:
-            yield Skipped(f"Cannot read {path}: it is not a video with readable frames.")
+                    write(Frame(pixels, seconds))
+                empty = False
+                yield Prediction(source, number, found)
+        if empty:
+            yield Skipped(_no_frames(video))
         elif video.fault:
-            yield Skipped(f"{path} {video.fault}.")
+            yield Skipped(f"{video.name} {video.fault}.")
 
-    def _frame(self, frame: Frame) -> tuple[Detections, Frame]:
-        """The detections and the frame, which has them drawn on it if drawings are wanted."""
-        found = self._detect(frame.pixels)
-        if self.drawings:
-            frame = frame._replace(pixels=self.drawings.draw(frame.pixels, found))
-        return found, frame
+    def frames(self, video: VideoReader | StreamReader) -> Iterator[DetectedFrame]:
+        """Each frame has its detections drawn on it, if drawings are wanted."""
+        if video.live:  # reading ahead would give old frames
+            return map(partial(self._frame, partial(self.detector, **self.options)), video)
+        return _overlapped(partial(self._frame, self._detect), video, self.threads)
+
+    def _frame(self, detect: Callable[[np.ndarray], Any], frame: Frame) -> DetectedFrame:
+        found = detect(frame.pixels)
+        pixels = self.drawings.draw(frame.pixels, found) if self.drawings else frame.pixels
+        return DetectedFrame(pixels, found, frame.number, frame.seconds)
 
     def _detect(self, pixels: np.ndarray) -> Detections:
         detector = self.idle.get()
         try:
-            return detector(pixels, self.threshold)
+            return detector(pixels, **self.options)
         finally:
             self.idle.put(detector)
+
+
+def open_video(source: Source) -> VideoReader | StreamReader:
+    """A reader of the frames of a video file, a camera or an address. The caller closes it."""
+    if is_stream(source):
+        return StreamReader(source)
+    if not (path := Path(str(source))).exists():
+        raise UserError(f"Cannot read {path}: there is no such file.")
+    return VideoReader(path)
+
+
+def detect_frames(predictor: Predictor, source: Source) -> Iterator[DetectedFrame]:
+    """`Detector.stream`. The source is closed when the iterator ends or is dropped."""
+    empty = True
+    with closing(open_video(source)) as video:
+        for frame in predictor.frames(video):
+            empty = False
+            yield frame
+    if empty:
+        raise UserError(_no_frames(video))
+    if video.fault:
+        say(f"{video.name} {video.fault}.")
+
+
+def _no_frames(video: VideoReader | StreamReader) -> str:
+    return f"Cannot read {video.name}: it is not a video with readable frames."
 
 
 def _overlapped[Item, Result](

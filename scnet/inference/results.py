@@ -34,9 +34,10 @@ class ImageIds:
         except KeyError, TypeError, AttributeError:
             raise UserError(f"{truth} does not list images with a file_name and an id.") from None
 
-    def __call__(self, path: Path, frame: int | None) -> ImageId:
+    def __call__(self, path: Path | str, frame: int | None) -> ImageId:
         if frame is not None:
             return f"{path}#{frame}"
+        path = Path(path)
         if self.truth:
             return self._listed(path)
         if path.stem.isdecimal():

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from scnet.data.letterbox import Size
+from scnet.data.letterbox import Size, resize
 from scnet.files import staged_file
 from scnet.inference.containers import is_cut_off
 
@@ -22,18 +22,21 @@ _MOST_BAD_FRAMES = 10_000  # in a row
 class Frame(NamedTuple):
     pixels: np.ndarray  # (H, W, 3) RGB
     seconds: float
+    number: int = 0  # counted from 0
 
 
 class VideoReader:
     """Iterates over the frames that can be decoded. Afterwards, `fault` says if any were lost."""
 
+    live = False
+
     def __init__(self, path: Path) -> None:
         os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # quiet; we name a bad file ourselves
-        self.path, self.fault = path, ""
+        self.path, self.name, self.fault = path, str(path), ""
         self._capture = cv2.VideoCapture(_opencv_name(path), cv2.CAP_FFMPEG)
         self._stated_rate = self._capture.get(cv2.CAP_PROP_FPS)
         self.stated_frames = self._capture.get(cv2.CAP_PROP_FRAME_COUNT)  # often an estimate
-        self.rate = self._stated_rate if 0 < self._stated_rate <= _HIGHEST_RATE else _FALLBACK_RATE
+        self.rate = usable_rate(self._stated_rate)
         if self._capture.get(cv2.CAP_PROP_FOURCC) == cv2.VideoWriter.fourcc(*"ansi"):
             self.close()  # FFmpeg plays a text file as a terminal would show it
 
@@ -48,7 +51,7 @@ class VideoReader:
                 self.fault = "has damaged frames, which were left out"
             count, failures = count + 1, 0
             seconds = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-            yield Frame(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), seconds)
+            yield Frame(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), seconds, count - 1)
         if not count:
             return
         if is_cut_off(self.path):
@@ -61,6 +64,11 @@ class VideoReader:
 
     def close(self) -> None:
         self._capture.release()
+
+
+def usable_rate(stated: float) -> float:
+    """Frames a second, from what a video states."""
+    return stated if 0 < stated <= _HIGHEST_RATE else _FALLBACK_RATE
 
 
 def has_moving_frames(path: Path) -> bool:
@@ -83,7 +91,8 @@ def mp4_writer(path: Path, size: Size, rate: float) -> Iterator[Callable[[Frame]
 
         def append(frame: Frame) -> None:
             nonlocal last, written, seconds
-            frame = Frame(cv2.cvtColor(frame.pixels, cv2.COLOR_RGB2BGR), frame.seconds)
+            fitting = resize(frame.pixels, size)  # a stream may come back at another size
+            frame = Frame(cv2.cvtColor(fitting, cv2.COLOR_RGB2BGR), frame.seconds)
             last = last or frame
             seconds += min(max(frame.seconds - last.seconds, 0), _LONGEST_GAP)
             for pixels in [last.pixels] * (round(seconds * rate) - written) + [frame.pixels]:
