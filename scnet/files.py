@@ -18,11 +18,11 @@ def user_cache() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "scnet"
 
 
-def check_replaceable(out: Path, marker: str) -> None:
+def check_replaceable(out: Path, marker: str | None) -> None:
     """Refuse `out` unless it is absent, empty, or an earlier output with our `marker` file."""
     if out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file. Name a folder for the output.")
-    if out.exists() and any(out.iterdir()) and not _is_ours(out / marker):
+    if out.exists() and any(out.iterdir()) and not (marker and _is_ours(out / marker)):
         raise UserError(f"{out} holds other files. Name a new or empty folder for the output.")
     if out.resolve() == Path.cwd() or out.resolve().is_mount():
         raise UserError(
@@ -54,7 +54,7 @@ def _is_ours(marker: Path) -> bool:
 
 
 @contextmanager
-def staged_folder(out: Path, marker: str = "model.json") -> Iterator[Path]:
+def staged_folder(out: Path, marker: str | None = "model.json") -> Iterator[Path]:
     """Yield an empty folder that becomes `out` if the block succeeds.
 
     Files in an earlier `out` that the new output does not replace are kept: they may be the user's.

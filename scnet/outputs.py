@@ -83,6 +83,14 @@ def claim_folder(
         wait_for_room(out, lambda: record.write_bytes(origin()))
 
 
+@contextmanager
+def claim_new_folder(out: Path) -> Iterator[None]:
+    """For an output that users edit, and that is therefore never replaced."""
+    check_replaceable(out, marker=None)
+    with _locked(out.resolve()):
+        yield
+
+
 def _holds(path: Path, kind: FileKind) -> bool:
     if not path.is_file():
         return False

@@ -59,10 +59,11 @@ def predict(
     from scnet.inference.predict import Predictor, Skipped
     from scnet.inference.results import ImageIds, results_file
     from scnet.inference.sources import describe_passed_over, find_files
-    from scnet.inference.streams import StreamReader
+    from scnet.inference.streams import StreamReader, stream_among
     from scnet.model.card import read_card
 
-    stream = _stream_among(inputs, seconds, cluster)
+    if (stream := stream_among(inputs, seconds)) and cluster:
+        raise UserError("A camera or a stream must be the only input, without --cluster.")
     paths = [] if stream else inputs
     folder, passed_over = resolve_model(model), Counter[str]()
     card, files, image_ids = read_card(folder), find_files(paths, passed_over), ImageIds(ids)
@@ -115,21 +116,6 @@ def predict(
     for title, path in (("Results", json), ("Drawings", draw)):
         if path:
             say(f"{title}: {path}")
-
-
-def _stream_among(inputs: list[str], seconds: float | None, cluster: bool) -> str | None:
-    from scnet.inference.streams import is_stream
-
-    if not any(map(is_stream, inputs)):
-        if seconds is not None:
-            raise UserError("--seconds is for a camera or a stream, and the inputs are files.")
-        return None
-    if len(inputs) > 1 or cluster:
-        raise UserError(
-            "A camera's index or a stream's address must be the only input, without --cluster. "
-            "Run one command for each."
-        )
-    return inputs[0]
 
 
 @contextmanager

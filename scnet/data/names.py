@@ -41,6 +41,11 @@ def suffix(name: str) -> str:
     return f".{ending.lower()}" if dot else ""
 
 
+def frame_order(name: str) -> tuple[str, int, str]:
+    """A sort key that puts 9.jpg before 10.jpg, and a.jpg before "a copy.jpg"."""
+    return folder_of(name), len(base(name)), name
+
+
 def fold(text: str) -> str:
     """One spelling for names that Windows or macOS treat as the same."""
     return unicodedata.normalize("NFC", text).casefold()

@@ -85,10 +85,20 @@ def dominant_groups(labels: Indices) -> list[Indices]:
     return [np.flatnonzero(labels == label) for label in large]
 
 
+def original_of(name: str) -> str | None:
+    """Roboflow names its augmented copies ORIGINAL.rf.HASH."""
+    return name.rpartition(".rf.")[0] or None
+
+
+def near_frames(frames: Pixels) -> Iterator[tuple[Indices, Indices]]:
+    """The pairs of near copies among the thumbnails of one scene, a batch at a time."""
+    background = np.median(frames, axis=0) if len(frames) >= _FEWEST_FRAMES else np.zeros(1)
+    return _similar_pairs(_descriptors(frames, background.astype(np.float32)))
+
+
 def _by_foreground(frames: Pixels) -> Indices:
-    background = np.median(frames, axis=0).astype(np.float32)
     groups = Groups(len(frames))
-    for first, second in _similar_pairs(_descriptors(frames, background)):
+    for first, second in near_frames(frames):
         groups.join(first, second)
     return groups.labels()
 

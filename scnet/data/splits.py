@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scnet.data.listing import CLASSIFICATION, CROWD, IMAGE, LABEL, Listing
-from scnet.data.names import SPLITS, TEST, TRAIN, VAL, base, folder_of
-from scnet.data.near_copies import dominant_groups, group_near_copies
+from scnet.data.names import SPLITS, TEST, TRAIN, VAL, frame_order
+from scnet.data.near_copies import dominant_groups, group_near_copies, original_of
 from scnet.data.repairs import Repair
 from scnet.errors import UserError
 
@@ -93,8 +93,8 @@ def _without_leaks(
 def _near_copy_groups(
     listing: Listing, info: NDArray[np.void], images: list[int]
 ) -> dict[int, int]:
-    """Image -> group number. Roboflow names its augmented copies ORIGINAL.rf.HASH."""
-    originals = [listing.samples[index].name.rpartition(".rf.")[0] or None for index in images]
+    """Image -> group number."""
+    originals = [original_of(listing.samples[index].name) for index in images]
     thumbnails, identities = info["thumbnail"][images], info["identity"][images].tolist()
     groups = group_near_copies(thumbnails, identities, originals)
     return dict(zip(images, groups.tolist(), strict=True))
@@ -118,12 +118,7 @@ def _divide(
     listing: Listing, images: list[int], groups: dict[int, int], identities: list[int]
 ) -> list[list[int]]:
     """The sets of images that stay together, each with its original or its first frame first."""
-
-    def order(index: int) -> tuple[str, int, str]:
-        name = listing.samples[index].name  # 9.jpg before 10.jpg, and a.jpg before "a copy.jpg"
-        return folder_of(name), len(base(name)), name
-
-    images = sorted(images, key=order)
+    images = sorted(images, key=lambda index: frame_order(listing.samples[index].name))
     keys: list[tuple[int, int]] = [(groups[index], 0) for index in images]
     # Unbroken footage is one long chain of near copies, so it is cut into runs of frames.
     for frames in dominant_groups(np.array([group for group, _ in keys])):

@@ -88,7 +88,7 @@ def _write_split(
         )
         annotations = _annotations(rows, image_ids, [category["id"] for category in categories])
         sections = {"categories": categories, "images": images, "annotations": annotations}
-        _write_coco(root / f"{split}.json", sections)
+        write_coco(root / f"{split}.json", sections)
 
 
 def _identified(own: int, source_id: int | str | None) -> JsonObject:
@@ -137,7 +137,7 @@ def _annotations(
             }
 
 
-def _write_coco(path: Path, sections: dict[str, Any]) -> None:
+def write_coco(path: Path, sections: dict[str, Any]) -> None:
     """Write a batch of records at a time, so that a large set never exists whole as objects."""
     with path.open("w", encoding="ascii") as file:
         file.write('{"info":{},"licenses":[]')

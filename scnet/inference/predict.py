@@ -67,7 +67,7 @@ class Predictor:
             if videos:
                 yield from chain.from_iterable(self.video(VideoReader(path)) for path in paths)
             else:
-                yield from _overlapped(self._image, paths, self.threads)
+                yield from overlapped(self._image, paths, self.threads)
 
     def _image(self, path: Path) -> Prediction | Skipped:
         try:
@@ -94,7 +94,7 @@ class Predictor:
                 empty = False
                 yield Prediction(source, number, found)
         if empty:
-            yield Skipped(_no_frames(video))
+            yield Skipped(no_frames(video))
         elif video.fault:
             yield Skipped(f"{video.name} {video.fault}.")
 
@@ -102,7 +102,7 @@ class Predictor:
         """Each frame has its detections drawn on it, if drawings are wanted."""
         if video.live:  # reading ahead would give old frames
             return map(partial(self._frame, partial(self.detector, **self.options)), video)
-        return _overlapped(partial(self._frame, self._detect), video, self.threads)
+        return overlapped(partial(self._frame, self._detect), video, self.threads)
 
     def _frame(self, detect: Callable[[np.ndarray], Any], frame: Frame) -> DetectedFrame:
         found = detect(frame.pixels)
@@ -134,16 +134,16 @@ def detect_frames(predictor: Predictor, source: Source) -> Iterator[DetectedFram
             empty = False
             yield frame
     if empty:
-        raise UserError(_no_frames(video))
+        raise UserError(no_frames(video))
     if video.fault:
         say(f"{video.name} {video.fault}.")
 
 
-def _no_frames(video: VideoReader | StreamReader) -> str:
+def no_frames(video: VideoReader | StreamReader) -> str:
     return f"Cannot read {video.name}: it is not a video with readable frames."
 
 
-def _overlapped[Item, Result](
+def overlapped[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Iterator[Result]:
     """`map` on threads. Unlike an executor's own, it reads only a few items ahead."""

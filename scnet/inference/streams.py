@@ -6,7 +6,7 @@ import re
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 import cv2
@@ -32,6 +32,20 @@ def is_stream(source: Source) -> bool:
     text = os.fspath(source)
     named = re.fullmatch(r"[0-9]+", text) or re.match(r"[a-zA-Z][\w+.-]+://", text)
     return not Path(text).exists() if named else _is_camera_device(text)
+
+
+def stream_among(inputs: Sequence[str], seconds: float | None) -> str | None:
+    """The camera or the address among a command's inputs, or None if they are files."""
+    if not any(map(is_stream, inputs)):
+        if seconds is not None:
+            raise UserError("--seconds is for a camera or a stream, and the inputs are files.")
+        return None
+    if len(inputs) > 1:
+        raise UserError(
+            "A camera's index or a stream's address must be the only input. "
+            "Run one command for each."
+        )
+    return inputs[0]
 
 
 def _is_camera_device(text: str) -> bool:
