@@ -23,5 +23,5 @@ def quantise(model: onnx.ModelProto, samples: Sequence[np.ndarray]) -> onnx.Mode
             model,
             nncf.Dataset([{"image": pixels[None]} for pixels in samples]),
             subset_size=len(samples),
-            ignored_scope=nncf.IgnoredScope(patterns=_FLOAT, validate=False),
+            ignored_scope=nncf.Scope(patterns=_FLOAT, validate=False),
         )
