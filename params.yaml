@@ -51,3 +51,4 @@ cluster:
   workers: null  # null: one per GPU, or else one per machine
   trial_workers: 1  # of each trial of the search
   restarts: 3  # of a run or a trial that loses a worker
+  wait_minutes: 15  # for nodes that have not joined yet

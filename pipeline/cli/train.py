@@ -121,14 +121,14 @@ def _train_on_ray(run: Run, out: Path, states: Path, workers: int) -> dict[str, 
     from pipeline.cluster.connection import connected, is_private
     from pipeline.cluster.storage import Storage
     from pipeline.config.params import Cluster
+    from pipeline.training.inputs import input_folders
     from pipeline.training.job import TrainingJob
     from pipeline.training.ray_train import train_on_ray
 
     logs.log_to(logs.user_log())
     job = TrainingJob.of(run, run.fingerprint, Storage.at(states))
     with connected():
-        inputs = run.dataset, *run.extra, run.start or run.dataset
-        if not is_private() and not all_nodes_share(states, *inputs):
+        if not is_private() and not all_nodes_share(states, *input_folders(job.run)):
             raise UserError(
                 f"Every node needs {run.dataset} and {out.parent} at those paths. Without a "
                 "shared disk, use a project with cluster.storage."

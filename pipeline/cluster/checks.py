@@ -1,4 +1,4 @@
-"""Checks that every node runs the same code and reaches the same files."""
+"""Checks that every node runs the same code, reaches the same files and can use its GPUs."""
 
 import platform
 import uuid
@@ -6,6 +6,7 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
+from pipeline.cluster.failures import user_error_in
 from pipeline.cluster.resources import Node, live_nodes, on_node
 from pipeline.cluster.storage import StoragePath
 from pipeline.dependencies import study_code
@@ -26,7 +27,7 @@ def check_nodes(state: StoragePath, folder: Path | None) -> None:
         if problem and not folder:
             raise UserError(
                 f"{node} cannot use cluster.storage: {problem}. Give every node the same mount, "
-                "or the bucket's credentials before `ray start`."
+                "or before `ray start` credentials that may read, write and delete in the bucket."
             )
         if problem:
             raise UserError(
@@ -40,7 +41,32 @@ def all_nodes_share(folder: Path, *others: Path) -> bool:
     return not any(problem for _, (_, problem) in _ask_nodes(StoragePath(str(folder)), *others))
 
 
-def write_probe(store: StoragePath) -> StoragePath:
+def check_gpus() -> None:
+    """Refuse a node that declares a GPU which PyTorch cannot use."""
+    import ray
+
+    from scnet.gpu import require_gpu
+
+    # A process that has started CUDA ignores the GPU that Ray gives it later, so it is not reused.
+    having = [node for node in live_nodes() if node.resources.get("GPU")]
+    for answer in [on_node(node, require_gpu, max_calls=1).remote() for node in having]:
+        try:
+            ray.get(answer, timeout=ANSWER_SECONDS)
+        except ray.exceptions.RayError as error:  # if the node is lost or slow, its workers check
+            if mistake := user_error_in(error):
+                raise mistake from None
+
+
+def check_writable(store: StoragePath) -> None:
+    """Refuse a storage in which this machine cannot write or delete."""
+    probe = _write_probe(store)
+    try:
+        probe.remove()
+    except OSError as error:
+        raise UserError(f"Cannot delete from the storage: {error}.") from None
+
+
+def _write_probe(store: StoragePath) -> StoragePath:
     """Write a test file in a new folder under `store`, and return that folder."""
     probe = store / f".probe-{uuid.uuid4().hex}"
     try:
@@ -56,7 +82,7 @@ def write_probe(store: StoragePath) -> StoragePath:
 def _ask_nodes(store: StoragePath, *paths: Path) -> list[tuple[Node, tuple[dict[str, str], str]]]:
     import ray
 
-    probe, answers = write_probe(store), []
+    probe, answers = _write_probe(store), []
     try:
         asked = [(node, on_node(node, _inspect).remote(probe, paths)) for node in live_nodes()]
         for node, answer in asked:
@@ -81,7 +107,8 @@ def _inspect(probe: StoragePath, paths: tuple[Path, ...]) -> tuple[dict[str, str
     try:
         if (probe / "asked").read() is None or not all(path.exists() for path in paths):
             return _versions(), "it does not see the files that are there"
-        (probe / f"answered-{uuid.uuid4().hex}").write(b"")
+        (answer := probe / f"answered-{uuid.uuid4().hex}").write(b"")
+        answer.remove()
     except OSError as error:
         return _versions(), str(error)
     return _versions(), ""

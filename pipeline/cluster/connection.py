@@ -24,9 +24,7 @@ _TUNING = {
 }
 _PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps Ray on loopback
-    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "RAY_worker_niceness": "0",  # or any busy program starves a run limited by minutes
-    "NCCL_SOCKET_IFNAME": "lo",
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # a local node is never preempted
     "RAY_TRAIN_METRICS_ENABLED": "0",  # they are for the dashboard
 }
@@ -68,6 +66,7 @@ def _start_local() -> None:
     with loopback_only():
         ray.init(
             "local",
+            num_gpus=0 if sys.platform == "darwin" else None,  # Ray counts Apple's; we need CUDA
             include_dashboard=False,
             configure_logging=False,
             log_to_driver=False,

@@ -7,8 +7,11 @@ from typing import Any
 
 import ray
 
+from pipeline.cluster.checks import check_gpus
 from pipeline.cluster.connection import connected
 from pipeline.cluster.model_files import pack, unpacked
+from pipeline.cluster.resources import nodes, prediction_resources
+from pipeline.cluster.waiting import wait_for_nodes
 from scnet.inference.detector import load
 from scnet.inference.drawings import Drawings
 from scnet.inference.predict import Prediction, Predictor, Skipped
@@ -28,25 +31,24 @@ def predict_on_cluster(
     """What a `Predictor` gives, in the same order, from one worker a GPU or else one a core."""
     paths = [os.fsencode(path) for path in files]
     with connected():
-        resources = ray.cluster_resources()
-        gpus = (
-            int(resources.get("GPU", 0)) if read_card(model).runtime == "torch" and not exact else 0
-        )
-        workers = min(gpus or int(resources["CPU"]), len(paths))
+        gpu = read_card(model).runtime == "torch" and not exact
+        workers = wait_for_nodes(lambda: prediction_resources(nodes(), len(paths), gpu=gpu))
+        if workers.gpus:
+            check_gpus()
         context = ray.data.DataContext.get_current()
         context.execution_options.preserve_order = True
         context.enable_progress_bars = False
         # A registered model is cached on this machine alone, so its files travel with the job.
         model_files = ray.put(pack(model))
-        blocks = max(workers, len(paths) // FILES_PER_BLOCK)
+        blocks = max(workers.count, len(paths) // FILES_PER_BLOCK)
         results = ray.data.from_items(paths, override_num_blocks=blocks).map_batches(
             _Worker,
             fn_constructor_args=([model_files], Path.cwd(), threshold, drawings, exact),
-            batch_size=None,
+            batch_size=max(len(paths) // blocks, 1),
             batch_format="pyarrow",
-            compute=ray.data.ActorPoolStrategy(size=workers),
-            num_cpus=resources["CPU"] // resources["GPU"] if gpus else 1,
-            num_gpus=1 if gpus else 0,
+            compute=ray.data.ActorPoolStrategy(size=workers.count),
+            num_cpus=workers.cpus,
+            num_gpus=workers.gpus,
         )
         for row in results.iter_rows():
             yield ray.cloudpickle.loads(row["result"])

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -52,6 +51,8 @@ class StoragePath:
     def remove(self) -> None:
         with self._system() as system, suppress(FileNotFoundError):
             system.rm(self.url, recursive=True)
+            if self.path is None and system.exists(self.url):  # s3fs hides S3's refusal
+                raise PermissionError("it was not deleted, which needs s3:DeleteObject")
 
     def is_whole(self) -> bool:
         """Whether `send` has finished here."""
@@ -65,27 +66,27 @@ class StoragePath:
                 system.put_file(str(folder / name), (self / name).url)
         (self / _INDEX).write_json(names)
 
-    def fetch(self, folder: Path) -> None:
-        """Copy what `send` put here into `folder`."""
+    def fetch(self, folder: Path, *, resume: bool = False) -> None:
+        """Copy what `send` put here into `folder`. To `resume` is to skip the files that it has."""
         if (names := (self / _INDEX).read_json()) is None:
             raise UserError(f"{self.url} is missing from the storage.")
         with self._system() as system:
             for name in names:
                 if not (folder / name).resolve().is_relative_to(folder.resolve()):
                     raise UserError(f"{self.url} names a file outside itself: {name}")
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                system.get_file((self / name).url, str(folder / name))
+                if not (resume and (folder / name).exists()):
+                    with staged_file(folder / name) as staging:
+                        system.get_file((self / name).url, str(staging))
 
     def cached(self) -> Path:
-        """A local copy of an immutable folder. Each machine fetches it once, under a lock."""
+        """A local copy of an immutable folder. A machine fetches each file once, under a lock."""
         from filelock import FileLock
 
         copy = user_cache() / "storage" / digest(self.url)
         copy.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(copy.with_suffix(".lock")):
             if not copy.exists():
-                shutil.rmtree(staging := copy.with_suffix(".partial"), ignore_errors=True)
-                self.fetch(staging)
+                self.fetch(staging := copy.with_suffix(".fetching"), resume=True)
                 staging.rename(copy)
         return copy
 

@@ -7,6 +7,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal
 
+from pipeline.cluster.waiting import WAIT_MINUTES
 from scnet.config.presets import dotted, read_yaml
 from scnet.errors import UserError
 from scnet.model.card import RuntimeName
@@ -14,6 +15,7 @@ from scnet.settings import parse
 
 _LEAST = {
     **dict.fromkeys(("search.trials", "search.minutes", "finalists.count", "cluster.restarts"), 0),
+    "cluster.wait_minutes": 0,
     **dict.fromkeys(("search.seeds", "timing.threads", "cluster.workers"), 1),
     "cluster.trial_workers": 1,
 }
@@ -86,6 +88,7 @@ class Cluster:
     trial_workers: int = 1
     restarts: int = 3
     storage: str | None = None
+    wait_minutes: float = WAIT_MINUTES
 
     def __post_init__(self) -> None:
         if self.storage and not re.fullmatch(r"s3://[\w.-]+(/[^?*\[@]*)?|/.*", self.storage):

@@ -3,12 +3,13 @@
 import time
 from pathlib import Path
 
-from pipeline.cluster.checks import check_nodes, write_probe
+from pipeline.cluster.checks import check_gpus, check_nodes, check_writable
 from pipeline.cluster.resources import node_with, nodes, trial_resources, worker_resources
 from pipeline.cluster.storage import StoragePath
+from pipeline.cluster.waiting import wait_for_nodes
 from pipeline.project.folder import Project
 from pipeline.tracking.addresses import tracking_server
-from pipeline.tracking.outages import wait_out_outage
+from pipeline.tracking.outages import describe_refusal, wait_out_outage
 from scnet.errors import UserError
 
 # If a silent server answered recently, its address is right and it is in an outage, so we wait.
@@ -28,10 +29,7 @@ def check_tracking(project: Project) -> None:
     try:
         wait_out_outage(lambda: client.get_experiment_by_name(project.params.name), seconds)
     except MlflowException as error:
-        raise UserError(
-            f"The tracking server {server} refuses us ({error.error_code}). Check "
-            "MLFLOW_TRACKING_URI, MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD."
-        ) from None
+        raise UserError(describe_refusal(server, error.message, error.error_code)) from None
     note_tracking(project)
 
 
@@ -47,14 +45,19 @@ def _seen(project: Project) -> Path:
 
 def check_storage(project: Project) -> None:
     if project.params.cluster.storage:
-        write_probe(project.storage.state).remove()
+        check_writable(project.storage.state)
 
 
 def check_cluster(project: Project) -> None:
     """Needs a connection to Ray."""
     cluster, timing = project.params.cluster, project.params.timing
-    worker_resources(nodes(), cluster.workers, most=1)
-    trial_resources(nodes(), cluster.trial_workers)
-    if timing.node:
-        node_with(timing.node)
+
+    def check_size() -> None:
+        worker_resources(nodes(), cluster.workers, most=1)
+        trial_resources(nodes(), cluster.trial_workers)
+        if timing.node:
+            node_with(timing.node)
+
+    wait_for_nodes(check_size, cluster.wait_minutes)
     check_nodes(project.storage.state, None if cluster.storage else project.root)
+    check_gpus()

@@ -23,6 +23,7 @@ from pipeline.search.trials import Trial
 from pipeline.training.job import TrainingJob, failure_recorded, run_job
 from pipeline.training.polling import polling
 from pipeline.training.ray_train import fit
+from scnet.gpu import require_gpu
 from scnet.progress import say
 
 # Takes how many trials can run at once and returns the next ones. An empty list ends the study.
@@ -77,6 +78,8 @@ def _run(config: dict[str, Any], workers: WorkerResources, restarts: int, privat
 def run_trial(job: TrainingJob, workers: WorkerResources, restarts: int, *, private: bool) -> None:
     with failure_recorded(job):
         if workers.count == 1:
+            if workers.gpus:
+                require_gpu()
             run_job(job)
         else:
             fit([job], workers, restarts, private=private)
@@ -121,7 +124,7 @@ class _Rounds(Searcher):
             self._requeued.add(trial.name)
             self._queue.append((trial, job))
             return
-        if job.run.start and (notes := job.progress().notes):
+        if notes := job.progress().notes:
             say(f"{trial.name}: {notes}")
         lost = {"status": "failed", "error": "it lost its worker or the storage too often"}
         self._study.finish(trial, job.outcome() or lost)

@@ -6,25 +6,23 @@ driver only reads the storage.
 
 import tempfile
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from torch import distributed
-
 from pipeline.cluster.storage import Storage, StoragePath
 from pipeline.dependencies import training_code
 from pipeline.retry import OUTAGE_SECONDS, retry
+from pipeline.training.inputs import anchored, fetch_inputs, send_inputs
 from pipeline.training.polling import polling
 from scnet.data.shards import Dataset
 from scnet.disk import wait_for_room
 from scnet.errors import UserError
 from scnet.files import digest, staged_folder
-from scnet.model.card import CARD, WEIGHTS
-from scnet.progress import say
+from scnet.training.process_group import ProcessGroup
 from scnet.training.recipe import Recipe
 from scnet.training.run import Event, Run, train
 from scnet.training.state import CHECKPOINT, LogEntry, TrainerState
@@ -56,21 +54,13 @@ class TrainingJob:
     run: Run
     folder: StoragePath
     floor: float = 0.0  # it stops early if its halfway AP is lower
-    copies: dict[str, StoragePath] = field(default_factory=dict)  # of `dataset` and `start`
+    copies: dict[Path, StoragePath] = field(default_factory=dict)  # of the run's folders
 
     @classmethod
     def of(cls, run: Run, name: str, storage: Storage, floor: float = 0.0) -> TrainingJob:
         """The job stored under `name`. Copies its inputs to the storage if the nodes need that."""
-        copies = {}
-        if storage.inputs:
-            copies["dataset"] = storage.inputs / Dataset(run.dataset).fingerprint
-            if run.start:
-                content = ((run.start / file).read_bytes() for file in (CARD, WEIGHTS))
-                copies["start"] = storage.inputs / digest(*content)
-        for key, copy in copies.items():
-            if not copy.is_whole():
-                say(f"Copying {getattr(run, key)} to {copy.url}")
-                copy.send(getattr(run, key))
+        run = anchored(run)
+        copies = send_inputs(run, storage.inputs) if storage.inputs else {}
         return cls(run, storage.state / name, floor, copies)
 
     def tracking_key(self) -> str:
@@ -121,6 +111,10 @@ class _EarlyStopError(Exception):
     """Raised to leave the training loop."""
 
 
+class _PauseError(Exception):
+    """Raised to leave the training loop at a checkpoint, from which other workers go on."""
+
+
 @contextmanager
 def failure_recorded(job: TrainingJob) -> Iterator[None]:
     """Record an exception as the job's outcome, so that the other jobs go on."""
@@ -132,32 +126,38 @@ def failure_recorded(job: TrainingJob) -> Iterator[None]:
         job.conclude({"status": "failed", "error": f"{type(error).__name__}: {error}"})
 
 
-def run_job(job: TrainingJob) -> None:
-    """Train from the job's checkpoint to its end, alone or as one worker of a group."""
+def run_job(job: TrainingJob, pauses: Callable[[], bool] = lambda: False) -> None:
+    """Train from the job's checkpoint to its end, alone or as one worker of a group.
+
+    The main worker calls `pauses` at each checkpoint. If it is true, all return with no outcome.
+    """
     if job.outcome():
         return
-    workers = distributed.get_world_size() if distributed.is_initialized() else 1
-    is_main = workers == 1 or distributed.get_rank() == 0
+    group = ProcessGroup()
     try:
-        outcome = _train(job, _Uploader(job, workers, is_main))
+        outcome = _train(job, group, pauses)
+    except _PauseError:
+        return
     except UserError as error:  # a restart would fail in the same way
         job.conclude({"status": "failed", "error": str(error)})
-        if workers > 1:  # the other workers may be blocked on this one, and a restart frees them
+        if group.size > 1:  # the others may be blocked on this one, and a restart frees them
             raise
     else:
-        if is_main:
+        if group.is_main:
             job.conclude(outcome)
 
 
-def _train(job: TrainingJob, uploader: _Uploader) -> dict[str, Any]:
-    folders: dict[str, Any] = {key: copy.cached() for key, copy in job.copies.items()}
-    run = replace(job.run, **folders)
+def _train(job: TrainingJob, group: ProcessGroup, pauses: Callable[[], bool]) -> dict[str, Any]:
+    uploader = _Uploader(job, group.size, group.is_main)
+    run = fetch_inputs(job.run, job.copies, group)
 
     def observe(event: Event) -> None:
         uploader.on_checkpoint(event)
         halfway = _halfway_ap(uploader.progress.history)
         if event.progress < 1 and halfway is not None and halfway < job.floor:
             raise _EarlyStopError
+        if event.progress < 1 and any(group.gather(bool(event.checkpoint) and pauses())):
+            raise _PauseError
 
     with tempfile.TemporaryDirectory() as scratch, uploader:
         state, out = job.folder.path or Path(scratch), Path(scratch, "model")

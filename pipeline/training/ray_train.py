@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,10 @@ import ray.train
 from ray.train.torch import TorchTrainer
 
 from pipeline.cluster.connection import connected, is_private
+from pipeline.cluster.failures import user_error_in
 from pipeline.cluster.ray_internals import set_run_id, skip_placement_group_cleaner
 from pipeline.cluster.resources import WorkerResources, nodes, trial_resources, worker_resources
+from pipeline.cluster.waiting import wait_for_nodes
 from pipeline.config.params import Cluster
 from pipeline.training.job import JobProgress, TrainingJob, failure_recorded, run_job
 from pipeline.training.polling import polling
@@ -53,17 +56,30 @@ def train_on_ray(
                     with suppress(UserError):  # out of shared restarts: retried one by one below
                         fit(jobs, workers, cluster.restarts, private=is_private(), separate=True)
                 for job in left:
-                    if not job.outcome():
+                    while not job.outcome():
                         _with_all_workers(job, cluster)
             monitor.poll()
 
 
 def _with_all_workers(job: TrainingJob, cluster: Cluster) -> None:
-    workers = worker_resources(nodes(), cluster.workers, _most_workers(job.run))
+    """Train until the job ends, or until new nodes have room for more workers than it asked for."""
+    most, private = _most_workers(job.run), is_private()
+    workers = wait_for_nodes(
+        lambda: worker_resources(nodes(), cluster.workers, most), cluster.wait_minutes
+    )
+    outgrown = partial(_has_room_for_more, workers, cluster.workers or most)
     try:
-        fit([job], workers, cluster.restarts, private=is_private())
+        fit([job], workers, cluster.restarts, private=private, pauses=outgrown)
     except UserError as error:  # the other jobs still run
         job.conclude({"status": "failed", "error": str(error)})
+
+
+def _has_room_for_more(workers: WorkerResources, most: int) -> bool:
+    """Ray Train grows a run only up to the workers that it asked for at its start.
+
+    Asking for more than the cluster has would make an autoscaler add every node that it may.
+    """
+    return worker_resources(nodes(), None, most).count > workers.count
 
 
 def _side_by_side(jobs: int, cluster: Cluster) -> WorkerResources | None:
@@ -121,22 +137,22 @@ def fit(
     *,
     private: bool,
     separate: bool = False,
+    pauses: Callable[[], bool] = lambda: False,
 ) -> None:
     """Run the jobs in one `TorchTrainer`. Raises UserError if the restarts run out.
 
     Ray Train only starts and restarts the workers, since the jobs keep their own checkpoints. On a
     cluster it goes on with fewer workers if it must. With `separate`, each worker takes whole
-    jobs. Otherwise there is one job, and the workers train it with DDP.
+    jobs. Otherwise there is one job, and the workers train it with DDP until it ends or `pauses`.
     """
     if not (left := [job for job in jobs if not job.outcome()]):
         return
     count: Any = (1, workers.count) if not private and workers.count > 1 else workers.count
     with tempfile.TemporaryDirectory() as scratch:
-        rendezvous = Rendezvous(folder=None if separate else Path(scratch))
         trainer = TorchTrainer(
             _work,
-            train_loop_config={"jobs": left, "separate": separate},
-            torch_config=rendezvous if private or separate else None,
+            train_loop_config={"jobs": left, "separate": separate, "pauses": pauses},
+            torch_config=Rendezvous(folder=Path(scratch) if private else None, separate=separate),
             scaling_config=ray.train.ScalingConfig(
                 num_workers=count,
                 use_gpu=workers.gpus > 0,
@@ -157,7 +173,8 @@ def fit(
         except ray.train.TrainingFailedError as error:
             if not all(job.outcome() for job in jobs):
                 cause = str(error).strip().splitlines()[-1]
-                raise UserError(f"Training gave up after {restarts} restarts: {cause}") from None
+                gave_up = UserError(f"Training gave up after {restarts} restarts: {cause}")
+                raise user_error_in(error) or gave_up from None
         finally:
             if signal.getsignal(signal.SIGINT) is not handler:
                 signal.signal(signal.SIGINT, handler)
@@ -171,7 +188,7 @@ def _most_workers(run: Run) -> int:
 def _work(config: dict[str, Any]) -> None:
     jobs, context = config["jobs"], ray.train.get_context()
     if not config["separate"]:
-        return run_job(*jobs)
+        return run_job(jobs[0], config["pauses"])
     for job in jobs[context.get_world_rank() :: context.get_world_size()]:
         with failure_recorded(job):
             run_job(job)

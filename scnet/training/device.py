@@ -36,7 +36,8 @@ def loader_processes(device: torch.device) -> int:
     """Zero on a CPU, whose cores are better spent on convolutions."""
     if device.type == "cpu":
         return 0
-    return max(1, min(12, machine_cores() // torch.cuda.device_count() - 1))
+    cores = min(usable_cores(), machine_cores() // torch.cuda.device_count())
+    return max(1, min(12, cores - 1))
 
 
 def image_cache_bytes(group: ProcessGroup) -> int:

@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, distributed, nn
 
+from scnet.gpu import require_gpu
+
 T = TypeVar("T")
 
 
@@ -24,6 +26,7 @@ class ProcessGroup:
         self.is_main = self.rank == 0
         self.device = torch.device("cpu")
         if torch.cuda.is_available():
+            require_gpu()
             self.device = torch.device("cuda", torch.cuda.current_device())
         # Small values go through a Gloo group on the CPU, so they never synchronise with a GPU.
         self._hosts: Any = distributed.new_group(backend="gloo") if self.size > 1 else None

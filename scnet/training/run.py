@@ -15,6 +15,7 @@ from scnet.disk import require_room, wait_for_room
 from scnet.errors import UserError
 from scnet.evaluation.limits import prediction_limit
 from scnet.files import digest, staged_folder, write_json
+from scnet.gpu import device_name
 from scnet.model.card import WEIGHTS, ModelCard, check_model_out, read_card
 from scnet.model.network import Network
 from scnet.model.spec import ModelSpec
@@ -96,7 +97,7 @@ def train(
     resumed = live.restore(state)
     if group.is_main:
         notify(
-            f"Training on {group.device.type} at {size.size} px and batch {size.batch}, "
+            f"Training on {device_name(group.device)} at {size.size} px and batch {size.batch}, "
             f"from {origin}."
         )
         if run.recipe.flip is None and not recipe.flip:
