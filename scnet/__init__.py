@@ -7,17 +7,37 @@ from scnet.errors import UserError
 from scnet.offline import keep_local
 
 if TYPE_CHECKING:
-    from scnet.inference.detector import load
+    from scnet.api.evaluating import evaluate
+    from scnet.api.exporting import export
+    from scnet.api.loading import load
+    from scnet.api.training import train
+    from scnet.inference.detections import Detections
+    from scnet.inference.detector import Detector
     from scnet.model.network import build
     from scnet.model.sc_block import SCBlock
 
-__all__ = ["SCBlock", "UserError", "build", "load"]
+__all__ = [
+    "Detections",
+    "Detector",
+    "SCBlock",
+    "UserError",
+    "build",
+    "evaluate",
+    "export",
+    "load",
+    "train",
+]
 
 # Imported on first use: an exported model runs without PyTorch, and `--help` stays quick.
 _HOMES = {
+    "Detections": "scnet.inference.detections",
+    "Detector": "scnet.inference.detector",
     "SCBlock": "scnet.model.sc_block",
     "build": "scnet.model.network",
-    "load": "scnet.inference.detector",
+    "evaluate": "scnet.api.evaluating",
+    "export": "scnet.api.exporting",
+    "load": "scnet.api.loading",
+    "train": "scnet.api.training",
 }
 
 keep_local()

@@ -5,9 +5,7 @@ from typing import Annotated
 
 import typer
 
-from scnet.model.card import CARD, ExportFormat
-from scnet.outputs import claim_folder
-from scnet.progress import say
+from scnet.model.card import ExportFormat
 
 
 def export(
@@ -26,16 +24,6 @@ def export(
 
     Example: scnet export model/ --format openvino --int8 data/ --out exported/
     """
-    from pipeline.release.registry import resolve_model
-    from scnet.data.prepare import open_dataset
-    from scnet.inference.export import check_export
-    from scnet.inference.export import export as export_model
+    from scnet.api import exporting
 
-    folder = resolve_model(model, trained=True)
-    check_export(folder, out)
-    with claim_folder(out, CARD, Path(model), overwrite=overwrite):
-        calibration = open_dataset(int8).split("train") if int8 else None
-        say("Calibrating and exporting." if int8 else "Exporting.")
-        difference = export_model(folder, out, format, calibration)
-    say(f"Checked against PyTorch: {difference}.")
-    say(f"Wrote the {'INT8 ' if int8 else ''}{format} model to {out}")
+    exporting.export(model, out, format=format, int8=int8, overwrite=overwrite)

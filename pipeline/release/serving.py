@@ -11,7 +11,8 @@ from mlflow.exceptions import MlflowException
 from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel, PythonModelContext
 
-import scnet
+from scnet.errors import UserError
+from scnet.inference.detector import load
 from scnet.inference.request_limits import check_request
 
 
@@ -21,7 +22,7 @@ class ServedDetector(PythonModel):
     _skip_type_hint_validation = True  # the registry gives the signature
 
     def load_context(self, context: PythonModelContext) -> None:
-        self.detector = scnet.load(context.artifacts["model"])
+        self.detector = load(context.artifacts["model"])
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         images = [bytes(image) for image in model_input["image"]]
@@ -29,7 +30,7 @@ class ServedDetector(PythonModel):
         try:
             check_request(images)
             results = [self.detector(image, threshold) for image in images]  # one in memory at once
-        except scnet.UserError as error:
+        except UserError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
         rows = [
             (

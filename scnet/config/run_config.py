@@ -29,7 +29,7 @@ class RunConfig:
     def then(self, settings: Mapping[str, Any], where: str) -> RunConfig:
         """Add overrides, and check them. The key `model` replaces the named model."""
         if settings.get("epochs") is not None and settings.get("minutes") is not None:
-            raise UserError(f"{where}: give epochs or minutes, not both.")
+            raise UserError(f"{where}: give epochs or minutes, not both.".removeprefix(": "))
         rest = {key: value for key, value in settings.items() if key != "model"}
         config = RunConfig(str(settings.get("model", self.model)), (*self.changes, (where, rest)))
         _ = config._resolved

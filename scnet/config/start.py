@@ -7,6 +7,7 @@ from scnet.config.run_config import RunConfig
 from scnet.model.card import read_trained_card
 from scnet.pretrained import pretrained_folder
 
+DEFAULT_MODEL = "sc-nano"
 SCRATCH = "scratch"
 
 # These replace the recipe's defaults when a run starts from a detector. A short run spends less on

@@ -16,6 +16,7 @@ import numpy as np
 
 from scnet.errors import UserError
 from scnet.evaluation.limits import COCO_LIMIT, scoring_limit
+from scnet.evaluation.verdicts import Verdicts
 from scnet.files import read_json
 
 # The order of COCO's twelve summary figures.
@@ -37,8 +38,12 @@ class Truth:
     images: dict[str, int]  # the file's id -> its number in `coco`
     categories: dict[str, int]
     names: tuple[str, ...]  # by category number
-    objects: int  # crowds are not counted
+    class_objects: np.ndarray  # by category number; crowds are not counted
     limit: int  # the most boxes of one class that are scored in an image
+
+    @property
+    def objects(self) -> int:
+        return int(self.class_objects.sum())
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,7 @@ class Scored:
     truth: Truth
     matcher: hotcoco.COCOeval
     scores: np.ndarray  # (K,); the matcher knows row i as annotation i + 1
+    labels: np.ndarray  # (K,) category numbers
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -68,9 +74,14 @@ class Scored:
 
     def verdicts(self) -> tuple[np.ndarray, np.ndarray]:
         """Scores (K,) and whether each is right (K,) at IoU 0.5, without those on crowds."""
+        judged = self.judged()
+        return judged.scores, judged.right
+
+    def judged(self) -> Verdicts:
         status = self.matcher.image_diagnostics(iou_thr=0.5)["dt_status"]
         rows = np.fromiter(status, np.int64, len(status)) - 1
-        return self.scores[rows], np.array([verdict == "tp" for verdict in status.values()], bool)
+        right = np.array([verdict == "tp" for verdict in status.values()], bool)
+        return Verdicts(self.scores[rows], right, self.labels[rows], self.truth.class_objects)
 
 
 def score(truth: Path | str | dict[str, Any], detections: Results) -> dict[str, float]:
@@ -86,7 +97,7 @@ def match(truth: Truth, detections: Results) -> Scored:
     matcher.evaluate()
     matcher.accumulate()
     matcher.summary_lines()  # fills in `stats` without printing
-    return Scored(truth, matcher, rows[:, 5])
+    return Scored(truth, matcher, rows[:, 5], rows[:, 6].astype(np.int64))
 
 
 def read_truth(source: Path | str | dict[str, Any]) -> Truth:
@@ -113,19 +124,21 @@ def read_truth(source: Path | str | dict[str, Any]) -> Truth:
     if crowd.all():
         raise UserError(f"{where} has no objects to score against.")
     image_of = _look_up(_column(notes, "image_id", where, "annotation"), images, where, "image")
+    labels = _look_up(
+        _column(notes, "category_id", where, "annotation"), categories, where, "category"
+    )
     coco = hotcoco.COCO.from_arrays(
         [{"id": number} for number in images.values()],
         [{"id": number, "name": str(number)} for number in categories.values()],
         image_of,
-        _look_up(_column(notes, "category_id", where, "annotation"), categories, where, "category"),
+        labels,
         boxes,
         area=_numbers(areas, 1, where, "area")[:, 0],
         iscrowd=crowd,
     )
-    counts = np.bincount(image_of[~crowd])
-    return Truth(
-        coco, images, categories, names, int(counts.sum()), scoring_limit(int(counts.max()))
-    )
+    limit = scoring_limit(int(np.bincount(image_of[~crowd]).max()))
+    objects = np.bincount(labels[~crowd], minlength=len(names))
+    return Truth(coco, images, categories, names, objects, limit)
 
 
 def _read_rows(truth: Truth, source: Results) -> np.ndarray:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,7 +14,10 @@ from scnet.data.held_out import held_out
 from scnet.errors import UserError
 from scnet.evaluation.coco import UNDEFINED, Scored, Truth, match, read_truth
 from scnet.evaluation.limits import most_objects, scoring_limit
+from scnet.evaluation.text import class_table, summary_table
+from scnet.evaluation.verdicts import ClassFigures, Verdicts
 from scnet.files import read_json
+from scnet.inference.detections import check_threshold
 
 if TYPE_CHECKING:
     from scnet.data.shards import Dataset
@@ -23,20 +26,60 @@ if TYPE_CHECKING:
 SCORE_FLOOR = 0.001  # AP needs the whole precision-recall curve, so scoring keeps weak boxes.
 FALLBACK_THRESHOLD = 0.25  # for a detector that finds nothing, where every threshold has F1 0
 _BATCH = 16
+_RATES = ("precision", "recall", "F1")
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """COCO's metrics, the confidence threshold with the best F1, and each class's results."""
+    """COCO's metrics, and precision and recall at a threshold. Printed, it is a table."""
 
     metrics: dict[str, float]
-    threshold: float
+    threshold: float  # the one with the best F1, unless another was asked for
     class_ap: dict[str, float]  # only classes with objects in the split
-    curves: dict[str, np.ndarray]  # by class: (101,) precision at IoU 0.5, for recall 0 to 1
+    curves: dict[str, np.ndarray] = field(repr=False)  # (101,) precision at IoU 0.5, by recall
+    names: tuple[str, ...] = field(repr=False)  # of every class of the dataset
+    verdicts: Verdicts = field(repr=False)
 
     @property
     def mean_curve(self) -> np.ndarray:
         return np.mean(list(self.curves.values()), axis=0)
+
+    @property
+    def classes(self) -> dict[str, ClassFigures]:
+        """The figures of each class that has objects in the split."""
+        rates, objects = self.verdicts.by_class(self.threshold), self.verdicts.objects.tolist()
+        return {
+            name: ClassFigures(count, self.class_ap[name], float(self.curves[name].mean()), **own)
+            for name, count, own in zip(self.names, objects, rates, strict=True)
+            if count
+        }
+
+    def at(self, threshold: float) -> Evaluation:
+        """The same detections, with precision, recall and F1 at another threshold."""
+        check_threshold(threshold)
+        metrics = self.metrics | self.verdicts.overall(threshold)
+        return replace(self, metrics=metrics, threshold=threshold)
+
+    def figures(self) -> dict[str, Any]:
+        """All of it as JSON."""
+        classes = {
+            name: asdict(own) | {"too_few": own.too_few} for name, own in self.classes.items()
+        }
+        return {
+            **self.metrics,
+            "threshold": self.threshold,
+            "class_ap": self.class_ap,
+            "classes": classes,
+        }
+
+    def __str__(self) -> str:
+        absent = [name for name in self.names if name not in self.class_ap]
+        rates = ", ".join(f"{name} {self.metrics[name.lower()]:.3f}" for name in _RATES)
+        return "\n\n".join([
+            class_table(self.classes, absent),
+            summary_table(self.metrics),
+            f"At threshold {self.threshold:.3f}: {rates}",
+        ])  # fmt: skip
 
 
 def evaluate(detector: Detector, dataset: Dataset, split: str = "val") -> Evaluation:
@@ -89,7 +132,8 @@ def summarise(dataset: Dataset, split: str, rows: np.ndarray) -> Evaluation:
 
 def describe(scored: Scored) -> Evaluation:
     """The metrics, the best threshold and each class's results, from matched detections."""
-    threshold, at_threshold = best_f1(*scored.verdicts(), scored.truth.objects)
+    verdicts = scored.judged()
+    threshold, at_threshold = best_f1(verdicts.scores, verdicts.right, scored.truth.objects)
     precision = scored.precision()
     present = {
         name: precision[..., number]
@@ -101,6 +145,8 @@ def describe(scored: Scored) -> Evaluation:
         threshold=threshold,
         class_ap={name: float(table.mean()) for name, table in present.items()},
         curves={name: table[0] for name, table in present.items()},
+        names=scored.truth.names,
+        verdicts=verdicts,
     )
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from scnet.errors import UserError
+
 
 @dataclass(slots=True, eq=False)
 class Detections:
@@ -24,3 +26,8 @@ class Detections:
     def above(self, threshold: float) -> Detections:
         """The detections whose score exceeds `threshold`."""
         return Detections(*(array[self.scores > threshold] for array in self))
+
+
+def check_threshold(threshold: float) -> None:
+    if not 0 <= threshold <= 1:
+        raise UserError(f"The threshold must be between 0 and 1, not {threshold}.")

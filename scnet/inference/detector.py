@@ -1,4 +1,4 @@
-"""`scnet.load` and the detector it returns. PyTorch is imported only for a model that needs it."""
+"""The detector of a model folder. PyTorch is imported only for a model that needs it."""
 
 from __future__ import annotations
 
@@ -15,8 +15,9 @@ import numpy as np
 from scnet.data.images import Decoded, decode, decode_with_size
 from scnet.data.letterbox import Size, input_size, restore, size_of
 from scnet.data.pixel_range import PixelRange, to_8_bit
+from scnet.devices import Device, choose_device
 from scnet.errors import UserError
-from scnet.inference.detections import Detections
+from scnet.inference.detections import Detections, check_threshold
 from scnet.inference.runtime import Runtime
 from scnet.model.card import ModelCard, read_card
 from scnet.pretrained import model_folder
@@ -96,6 +97,10 @@ class Detector:
 
         return detect_frames(Predictor(self, threshold, **options), source)
 
+    def describe(self) -> str:
+        """For example `OpenVINO fp32 at 320 px`."""
+        return f"{self.runtime.name} at {self.card.size} px"
+
     def finish(
         self, proposals: Sequence[np.ndarray], images: Sequence[np.ndarray], threshold: float
     ) -> list[Detections]:
@@ -133,14 +138,19 @@ class Detector:
         return [found[index] for index in range(len(images))]
 
 
-def load(folder: str | os.PathLike[str], *, exact: bool = False) -> Detector:
+def load(folder: str | os.PathLike[str], *, device: Device = None, exact: bool = False) -> Detector:
     """The detector in a trained or an exported model's folder, or a pretrained one by its name.
 
-    A trained model runs on a GPU if there is one, in half precision, and OpenVINO uses bf16 where
-    the CPU has it. With `exact`, both run on the CPU in float32.
+    A trained model runs in PyTorch, on a GPU if there is one and there in half precision. OpenVINO
+    uses bf16 where the CPU has it. With `exact`, both run on the CPU in float32.
     """
     folder = model_folder(Path(folder))
     card = read_card(folder)
+    if exact or card.runtime != "torch":
+        if device is not None and choose_device(device) != "cpu":
+            reason = "`exact`" if exact else "An export"
+            raise UserError(f"{reason} runs on the CPU, so the device cannot be {device}.")
+        device = "cpu"
     if card.runtime == "openvino":
         from scnet.inference.openvino_runtime import open_checked
 
@@ -149,19 +159,11 @@ def load(folder: str | os.PathLike[str], *, exact: bool = False) -> Detector:
         from scnet.inference.onnx_runtime import OnnxRuntime
 
         return Detector(OnnxRuntime(folder, card), folder)
-    import torch
-
     from scnet.model.weights import load_network
 
     network, card = load_network(folder)
-    if torch.cuda.is_available() and not exact:
-        network.cuda()
+    network.to(choose_device(device))
     return Detector(Detector.from_network(network, card, graphs=True).runtime, folder)
-
-
-def check_threshold(threshold: float) -> None:
-    if not 0 <= threshold <= 1:
-        raise UserError(f"The threshold must be between 0 and 1, not {threshold}.")
 
 
 def as_array(image: Picture, pixel_range: PixelRange | None = None) -> np.ndarray:

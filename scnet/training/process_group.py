@@ -19,13 +19,15 @@ def split_evenly(positions: range, parts: int) -> list[range]:
 
 
 class ProcessGroup:
-    def __init__(self) -> None:
+    def __init__(self, device: str | None = None) -> None:
         joined = distributed.is_available() and distributed.is_initialized()
         self.rank = distributed.get_rank() if joined else 0
         self.size = distributed.get_world_size() if joined else 1
         self.is_main = self.rank == 0
         self.device = torch.device("cpu")
-        if torch.cuda.is_available():
+        if device != "cpu" and torch.cuda.is_available():
+            if (index := torch.device(device or "cuda").index) is not None:
+                torch.cuda.set_device(index)
             require_gpu()
             self.device = torch.device("cuda", torch.cuda.current_device())
         # Small values go through a Gloo group on the CPU, so they never synchronise with a GPU.

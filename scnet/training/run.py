@@ -67,6 +67,7 @@ def train(
     observe: Observer = lambda event: None,
     tick: Callable[[TrainerState], None] = lambda state: None,
     notify: Callable[[str], None] = say,
+    device: str | None = None,
 ) -> dict[str, float]:
     """Train a detector, or pretrain the backbone if the dataset is class folders.
 
@@ -74,9 +75,10 @@ def train(
     Checkpoints go to the folder `state`, and a run goes on from the one that it finds there.
     `observe` is called at each checkpoint, and `tick` at the start and after each step.
     `notify` gets the lines that describe the run's start, such as how many layers it inherited.
+    `device` is PyTorch's name for one. The default is a GPU if there is one.
     With a torch.distributed group, call this on every worker.
     """
-    started, group = time.monotonic(), ProcessGroup()
+    started, group = time.monotonic(), ProcessGroup(device)
     dataset, recipe = Dataset(run.dataset), run.decided
     check_model_out(out, exported=False)
     size = run_size_of(recipe, dataset)

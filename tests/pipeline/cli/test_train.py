@@ -26,7 +26,7 @@ def test_an_interrupted_run_leaves_no_model_and_resumes(source, tmp_path, monkey
 
     out, whole = tmp_path / "a model", loop.train
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(loop, "train", lambda *arguments: whole(*arguments, interrupt))
+        patch.setattr(loop, "train", lambda *given, **more: whole(*given, interrupt, **more))
         train(source, out, **TINY)
     assert not out.exists()
     train(source, out, **TINY)

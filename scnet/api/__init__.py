@@ -1,0 +1,1 @@
+"""`scnet.load`, `scnet.train`, `scnet.evaluate` and `scnet.export`. The commands call them too."""

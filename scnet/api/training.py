@@ -1,0 +1,132 @@
+"""`scnet.train`: from a dataset's path and some options to a model folder."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from scnet.api.loading import Model, Source, folder_of, load
+from scnet.api.services import train_with_workers
+from scnet.config.presets import dotted
+from scnet.config.run_config import RunConfig
+from scnet.config.start import DEFAULT_MODEL, SCRATCH, pretrained_start, starting_from
+from scnet.data.prepare import open_dataset
+from scnet.data.readers.layouts import IMAGES
+from scnet.devices import Device, choose_device
+from scnet.errors import UserError
+from scnet.inference.detector import Detector
+from scnet.model.card import CARD, check_model_out, read_card, read_trained_card
+from scnet.outputs import claim_folder
+from scnet.progress import say
+from scnet.training.headline import headline
+
+if TYPE_CHECKING:
+    from scnet.training.run import Run
+
+
+def train(source: Source, out: Source, **options: Any) -> Detector | None:
+    """Train on the dataset `source`, write the model folder `out`, and return its detector.
+
+    Call it again to resume. Class folders train a backbone, and then the result is None.
+
+    Args:
+        model: A named model. The default is that of `from_`, or else "sc-nano".
+        from_: The model to start from, or "scratch". The default is the pretrained model.
+        recipe: A preset of conf/recipe/.
+        extra: Further labelled datasets to train on.
+        unlabelled: Folders of images that the teacher guides on.
+        device: "cpu", "cuda", or a GPU's number.
+        workers: More than one train with DDP on Ray Train.
+        overwrite: Replace the result of another call in `out`.
+        settings: Settings by their dotted keys, as in `{"model.width": 0.5}`.
+        **options: Any setting of the recipe, such as `minutes`, `epochs`, `size` or `batch`.
+    """
+    if "from" in options:
+        options["from_"] = options.pop("from")
+    train_model(Path(source), Path(out), **options)
+    is_detector = read_card(Path(out)).kind == "detection"
+    return load(out, device=options.get("device")) if is_detector else None
+
+
+def train_model(
+    source: Path,
+    out: Path,
+    *,
+    model: str | None = None,
+    from_: Model | None = None,
+    recipe: str = "fast",
+    extra: Source | Iterable[Source] = (),
+    unlabelled: Source | Iterable[Source] = (),
+    device: Device = None,
+    workers: int = 1,
+    overwrite: bool = False,
+    settings: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> None:
+    """`train`, without loading the result."""
+    _check_workers(workers, device)
+    check_model_out(out, exported=False)
+    parent = None if from_ is None or from_ == SCRATCH else folder_of(from_, trained=True).resolve()
+    settings = dotted(settings or {})
+    config = _network(model, parent).with_recipe(recipe).then(options, "").then(settings, "--set")
+    extra, unlabelled = _paths(extra), _paths(unlabelled)
+
+    from scnet.training.run import Run
+
+    start = parent if isinstance(from_, Detector) else from_ and Path(from_)
+    command = model, recipe, options | settings, start, extra, unlabelled
+    with claim_folder(out, CARD, source, command, overwrite=overwrite, replace_unknown=False):
+        dataset = open_dataset(source)
+        if from_ is None and dataset.kind == "detection":
+            parent = pretrained_start(config)
+        if parent:
+            config = starting_from(config, parent)
+        others = [open_dataset(path) for path in extra]
+        others += [open_dataset(path, layout=IMAGES) for path in unlabelled]
+        paths = tuple(other.path.resolve() for other in others)
+        run = Run(dataset.path.resolve(), config.spec, config.recipe, parent, paths)
+        metrics = _train(run, out.resolve(), workers, device)
+    say(f"{headline(metrics)}. Wrote the model to {out}")
+
+
+def _check_workers(workers: int, device: Device) -> None:
+    if not isinstance(workers, int) or workers < 1:
+        raise UserError(f"workers is the number of training processes, 1 or more, not {workers!r}.")
+    if device is not None and workers > 1:
+        raise UserError(
+            "A device is for one worker. Choose the GPUs of several with CUDA_VISIBLE_DEVICES."
+        )
+    if device is not None:
+        choose_device(device)
+
+
+def _paths(given: Source | Iterable[Source]) -> list[Path]:
+    return [Path(given)] if isinstance(given, str | os.PathLike) else [*map(Path, given)]
+
+
+def _network(model: str | None, parent: Path | None) -> RunConfig:
+    config = RunConfig(model or DEFAULT_MODEL)
+    if parent is None:
+        return config
+    card = read_trained_card(parent)
+    return config if model else config.then(dotted({"model": asdict(card.spec)}), "--from")
+
+
+def _train(run: Run, out: Path, workers: int, device: Device) -> dict[str, Any]:
+    # Beside `out`, which stays absent until it is whole. Each run has its own folder in here.
+    states = out.with_name(f".{out.name}.resume")
+    try:
+        if workers > 1:
+            metrics = train_with_workers(run, out, states, workers)
+        else:
+            from scnet.training import run as loop
+
+            metrics = loop.train(run, out, states / run.fingerprint, device=choose_device(device))
+        shutil.rmtree(states / run.fingerprint, ignore_errors=True)
+        return metrics
+    finally:
+        with contextlib.suppress(OSError):  # it stays if it holds an unfinished run
+            states.rmdir()
