@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from inspect import signature
 
+from scnet.text import without_secrets
+
 # What other detectors' tools call our options.
 OUR_NAMES = {
     "imgsz": "size", "img": "size", "img_size": "size", "image_size": "size",
@@ -15,8 +17,6 @@ OUR_NAMES = {
     "hsv_v": "value", "mosaic": "admix", "mixup": "admix", "cos_lr": "schedule",
     "warmup_epochs": "warmup", "amp": "precision", "save": "draw", "save_json": "json",
 }  # fmt: skip
-
-from scnet.text import without_secrets
 
 
 class UserError(ValueError):
