@@ -51,6 +51,7 @@ class BatchPlan(NamedTuple):
     side: int  # of the square samples
     zoom: float  # the scale of objects, against inference
     augmentation: Augmentation
+    progress: float = 0.0
 
 
 class Batch(NamedTuple):
@@ -109,6 +110,7 @@ class DetectionBatches(Batches):
             view = 0
             if self.features and self.features.views:
                 epoch = plan.step * self.batch // len(self.split)
+                epoch = int(epoch / max(1, 2 * plan.progress))  # a late view would not pay
                 view = int(rng.integers(min(1 + epoch // EPOCHS_A_VIEW, len(VIEWS))))
                 if rng.random() < EXACT_SHARE:
                     how, zoom = replace(how, flip=False, scale=0, stretch=0), 1

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from copy import deepcopy
 
 import timm
 import torch
@@ -84,10 +85,13 @@ class Encoder(TimmNetwork):
         taken = [body.norm(outputs[tap])[:, body.num_prefix_tokens :] for tap in self.taps]
         return torch.cat(taken, 2).reshape(count, rows, columns, -1)
 
-    def unfuse_attention(self) -> None:
-        """In bfloat16 on a CPU, two matrix products take 40% of the fused kernel's time."""
-        for block in self.body.blocks:
-            block.attn.fused_attn = False
+    def copy_in(self, dtype: torch.dtype) -> Encoder:
+        """A copy that computes wholly in `dtype`. Autocast would keep its sums in float32."""
+        copy = deepcopy(self).to(dtype)
+        if dtype == torch.bfloat16 and self.projection.is_cpu:
+            for block in copy.body.blocks:  # two matrix products take 40% of the kernel's time
+                block.attn.fused_attn = False
+        return copy
 
     def train(self, mode: bool = True) -> Encoder:
         return nn.Module.train(self, False)

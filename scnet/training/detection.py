@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -24,7 +25,7 @@ from scnet.training import distillation
 from scnet.training.candidates import BatchObjects
 from scnet.training.defaults import RunSize
 from scnet.training.device import compute_dtype, image_cache_bytes, to_input
-from scnet.training.feature_cache import FeatureCache
+from scnet.training.feature_cache import FeatureCache, caches_features
 from scnet.training.losses import detection_loss
 from scnet.training.process_group import ProcessGroup
 from scnet.training.recipe import Recipe
@@ -51,9 +52,10 @@ class Detection:
         if recipe.teacher:
             network.distiller = distillation.Distiller(network).to(group.device)
 
+        self.dtype = compute_dtype(group.device, recipe.precision)
         self.cache, features = None, None
-        if self.encoder and group.device.type == "cpu":  # a GPU encodes each sample as it comes
-            self.cache = FeatureCache(self.encoder, compute_dtype(group.device, recipe.precision))
+        if self.encoder and caches_features(group.device):
+            self.cache = FeatureCache(self.encoder, self.dtype)
             features = FeatureSource(self.cache, ENCODER_CHANNELS, views=True)
             if recipe.teacher:
                 features = FeatureSource(self.cache, distillation.CHANNELS, views=False)
@@ -81,9 +83,15 @@ class Detection:
     def forward(self, network: Network, images: Tensor, features: Tensor) -> object:
         assert isinstance(network, SCNet)
         if self.encoder and not self.cache:
-            features = self.encoder(images)
+            with torch.autocast(images.device.type, enabled=False):
+                features = self._live_encoder(images)
         maps = network.features(images, features)
         return *network.predict(maps), network.distiller and network.distiller(maps), features
+
+    @cached_property  # lazy, since a checkpoint may replace the encoder's projection
+    def _live_encoder(self) -> Encoder:
+        assert self.encoder
+        return self.encoder.copy_in(self.dtype)
 
     def loss(self, output: object, batch: Batch) -> Tensor:
         assert isinstance(output, tuple)

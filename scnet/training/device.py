@@ -3,7 +3,9 @@
 import ctypes
 import math
 import platform
+import shutil
 from copy import deepcopy
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +14,7 @@ from scnet.data.cache import CACHE_BYTES
 from scnet.machine import machine_cores, machine_memory, usable_cores
 from scnet.training.process_group import ProcessGroup
 
+_SHARED_MEMORY = Path("/dev/shm")
 _MALLOC_OPTIONS = {-1: 1 << 30, -3: 32 << 20, -8: 1}  # trim threshold, mmap threshold, arenas
 _PROBE = 64  # px
 _OVERHEAD = 1.6  # peak memory over saved activations: adds gradients, the loss and allocator slack
@@ -42,7 +45,10 @@ def loader_processes(device: torch.device) -> int:
 
 def image_cache_bytes(group: ProcessGroup) -> int:
     """The image cache's size. With a GPU it is in shared memory, which is scarce in containers."""
-    return round(_memory(group) / 4) if group.device.type == "cpu" else CACHE_BYTES
+    if group.device.type == "cpu":
+        return round(_memory(group) / 4)
+    shared = shutil.disk_usage(_SHARED_MEMORY).free if _SHARED_MEMORY.is_dir() else 0
+    return max(CACHE_BYTES, min(shared, machine_memory()) // (4 * torch.cuda.device_count()))
 
 
 def keep_freed_memory() -> None:

@@ -5,7 +5,6 @@ import shutil
 import time
 from collections.abc import Hashable
 from contextlib import suppress
-from copy import deepcopy
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -27,6 +26,11 @@ if TYPE_CHECKING:
 DISK_LIMIT = 20 << 30  # or half of the free disk, if that is less
 _LOOK_EVERY = 256 << 20  # bytes written between checks of the free space
 _CLOCK_SLACK = 2  # seconds by which a file's time may lag the clock
+
+
+def caches_features(device: torch.device) -> bool:
+    """A GPU is quick enough to encode each sample as it comes."""
+    return device.type == "cpu"
 
 
 class FeatureCache:
@@ -90,10 +94,7 @@ class FeatureCache:
     # Both are lazy, since a checkpoint may replace the encoder's projection.
     @cached_property
     def _runner(self) -> Encoder:
-        runner = deepcopy(self.encoder).to(self.dtype)
-        if self.dtype == torch.bfloat16:
-            runner.unfuse_attention()
-        return runner
+        return self.encoder.copy_in(self.dtype)
 
     @cached_property
     def _folder(self) -> Path:

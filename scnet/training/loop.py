@@ -114,9 +114,8 @@ def _plans(
     for step in count(clock.state.step):
         at = clock.progress_at(step)
         side, zoom = sample_shape(recipe, run_size.size, step, at)
-        yield BatchPlan(
-            step, slices, side, zoom, augmentation(recipe, step * run_size.batch / images, at)
-        )
+        how = augmentation(recipe, step * run_size.batch / images, at)
+        yield BatchPlan(step, slices, side, zoom, how, at)
 
 
 @torch.no_grad()
