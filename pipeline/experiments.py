@@ -6,6 +6,8 @@ DVC deletes that copy afterwards, so runs, models and checkpoints go to the proj
 import os
 from pathlib import Path
 
+from pipeline.platforms import make_link
+
 
 def home_of(root: Path) -> Path:
     """The project that `root` is a temporary copy of, or else `root` itself."""
@@ -19,6 +21,5 @@ def link_from_home(root: Path, path: Path) -> None:
     home, link = home_of(root), Path(os.path.normpath(root / path))
     if (home / path).exists() and not link.exists() and link.is_relative_to(home / ".dvc" / "tmp"):
         link.parent.mkdir(parents=True, exist_ok=True)
-        link.unlink(missing_ok=True)
         # Relative, since the link for a path such as ../images outlives the copy.
-        link.symlink_to(os.path.relpath(home / path, link.parent), (home / path).is_dir())
+        make_link(link, Path(os.path.relpath(home / path, link.parent)))

@@ -27,6 +27,14 @@ def thread_limit() -> int:
     return machine_cores() if machine_cores() < _visible_cores() else 0
 
 
+def hold_torch_to_quota() -> None:
+    """PyTorch starts a thread for each core that it sees, and a quota then stalls them all."""
+    import torch
+
+    if machine_cores() < min(_visible_cores(), torch.get_num_threads()):
+        torch.set_num_threads(machine_cores())
+
+
 def machine_memory() -> int:
     """In bytes: the machine's, or the container's limit."""
     import psutil

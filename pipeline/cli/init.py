@@ -1,6 +1,5 @@
 """`scnet init`"""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -31,6 +30,7 @@ def init(
 
     Example: scnet init cells --data data/cells --latency-budget-ms 2
     """
+    from pipeline.platforms import shell_word
     from pipeline.project.dvc_cli import link_remote
     from pipeline.project.dvc_yaml import upgrade_stages
     from pipeline.project.folder import Project
@@ -53,4 +53,4 @@ def init(
         return
     create_project(folder, preset, data, pretrain, latency_budget_ms)
     say(f"Made a project in {folder}. Its settings are in params.yaml. To run it:")
-    say(f"  cd {shlex.quote(str(folder))} && dvc repro")
+    say(f"  cd {shell_word(str(folder))} && dvc repro")

@@ -61,8 +61,8 @@ def connected() -> Iterator[None]:
 def _start_local() -> None:
     import ray
 
-    # Ray passes the interpreter's path to a shell unquoted, so a space in it stops every worker.
-    python = shlex.quote(sys.executable)
+    # Except on Windows, Ray gives the shell this path unquoted: a space would stop every worker.
+    python = sys.executable if sys.platform == "win32" else shlex.quote(sys.executable)
     with loopback_only():
         ray.init(
             "local",

@@ -91,7 +91,8 @@ class Cluster:
     wait_minutes: float = WAIT_MINUTES
 
     def __post_init__(self) -> None:
-        if self.storage and not re.fullmatch(r"s3://[\w.-]+(/[^?*\[@]*)?|/.*", self.storage):
+        bucket = re.fullmatch(r"s3://[\w.-]+(/[^?*\[@]*)?", self.storage or "")
+        if self.storage and not bucket and not Path(self.storage).is_absolute():
             raise UserError(  # without the value, which may hold a key
                 "cluster.storage must be an absolute path or s3://BUCKET/PREFIX. Credentials "
                 "belong in AWS's own variables or files, since DVC copies settings into dvc.lock."

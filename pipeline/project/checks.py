@@ -25,7 +25,7 @@ def check_tracking(project: Project) -> None:
 
     seen, client = _seen(project), connect(project.root)
     lately = seen.exists() and time.time() - seen.stat().st_mtime < _RECENT_SECONDS
-    seconds = _WAIT_SECONDS if lately and seen.read_text() == server else 0
+    seconds = _WAIT_SECONDS if lately and seen.read_text("utf-8") == server else 0
     try:
         wait_out_outage(lambda: client.get_experiment_by_name(project.params.name), seconds)
     except MlflowException as error:

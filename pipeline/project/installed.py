@@ -5,6 +5,7 @@ import sysconfig
 from pathlib import Path
 
 from pipeline.dependencies import PACKAGES
+from pipeline.platforms import make_link
 
 LINKS = ".code"
 
@@ -18,6 +19,4 @@ def link_code(root: Path, links: str = LINKS) -> None:
     """Link `root/.code` to the installed packages, so that DVC sees an upgrade as a change."""
     (root / links).mkdir(exist_ok=True)
     for name, folder in PACKAGES.items():
-        link = root / links / name
-        link.unlink(missing_ok=True)
-        link.symlink_to(folder, target_is_directory=True)
+        make_link(root / links / name, folder)

@@ -49,7 +49,7 @@ def create_project(
     for key, path in large.items():
         YAML().dump({"path": path}, root / _preset_for(key))
     write_stages(root, watch=bool(large) or preset == "coco")
-    with (root / ".gitignore").open("a") as ignored:
+    with (root / ".gitignore").open("a", encoding="utf-8", newline="\n") as ignored:
         ignored.write("\n".join(("", *_IGNORED, "")))
     _init_dvc(root)
     settle(root)
@@ -67,7 +67,7 @@ def _changes(root: Path, data: Path | None, pretrain: Path | None) -> dict[str, 
             raise UserError(f"The project cannot lie inside its dataset {path}.")
         check_watchable(path, option)
         inside = path.is_relative_to(home)
-        changes[f"{key}.source"] = str(path.relative_to(home) if inside else path)
+        changes[f"{key}.source"] = (path.relative_to(home) if inside else path).as_posix()
     return changes
 
 
@@ -108,7 +108,7 @@ def _params(preset: str, given: dict[str, Any]) -> str:
 def _init_dvc(root: Path) -> None:
     """Give the project git if there is git, since `dvc exp run` needs it. `dvc repro` does not."""
     (root / ".dvc").mkdir()
-    (root / ".dvc" / ".gitignore").write_text("\n".join((*_DVC_IGNORED, "")))
+    (root / ".dvc" / ".gitignore").write_text("\n".join((*_DVC_IGNORED, "")), "utf-8")
     shutil.copyfile(TEMPLATE / ".dvc" / "config", root / ".dvc" / "config")
     if shutil.which("git") and not _is_versioned(root):
         subprocess.run(["git", "init", "--quiet"], cwd=root, check=True, capture_output=True)

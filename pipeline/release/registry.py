@@ -10,9 +10,8 @@ import re
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import urlparse
-from urllib.request import url2pathname
 
+from pipeline.platforms import local_path
 from pipeline.release.record import RECORD
 from scnet.errors import UserError, suggest
 from scnet.files import digest, user_cache
@@ -61,10 +60,8 @@ def fetch(client: MlflowClient, version: ModelVersion, *, trained: bool = False)
 
     try:
         location = client.get_model_version_download_uri(version.name, version.version)
-        if (url := urlparse(location)).scheme in ("", "file"):
-            home = Path(url2pathname(url.path))
-        else:
-            home = _download(location, digest(location, version.creation_timestamp))
+        key = digest(location, version.creation_timestamp)
+        home = local_path(location) or _download(location, key)
     except (MlflowException, OSError) as error:
         raise UserError(f"Cannot fetch {version_uri(version)}: {error}") from None
     folders = home / "artifacts"

@@ -4,9 +4,10 @@ import shutil
 import tempfile
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from importlib import metadata
+from importlib import import_module, metadata
 from pathlib import Path
 
+import cv2
 import mlflow.pyfunc
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
@@ -17,6 +18,7 @@ from mlflow.types.schema import Array
 
 import scnet
 from pipeline.frontier import fits
+from pipeline.platforms import local_path
 from pipeline.release.record import CHAMPION, DATASET, KEY, Point, tags_of
 from pipeline.release.registry import DEPLOYED, TRAINED, fetch
 from scnet.errors import UserError
@@ -120,7 +122,7 @@ class Versions:
         try:
             return fetch(self.client, version, trained=trained)
         except UserError:
-            if not str(version.source).startswith(("file:", "/")):
+            if not local_path(str(version.source)):
                 raise  # a server that is down is no reason to replace a version
             return None
 
@@ -173,4 +175,13 @@ def _signature(threshold: float) -> ModelSignature:
 
 def _pinned(packages: Sequence[str]) -> list[str]:
     """Requirements at the installed versions, without local labels such as "+cpu"."""
-    return [f"{name}=={metadata.version(name).partition('+')[0]}" for name in packages]
+    return [f"{name}=={_version(name).partition('+')[0]}" for name in packages]
+
+
+def _version(package: str) -> str:
+    # Other packages bring the same modules, such as opencv-python and onnxruntime-gpu.
+    if package == "opencv-python-headless":
+        return f"{cv2.__version__}.*"  # the package's version adds a build number
+    if package == "onnxruntime":
+        return import_module(package).__version__
+    return metadata.version(package)

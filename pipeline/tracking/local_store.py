@@ -9,7 +9,6 @@ import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
-from urllib.parse import urlparse
 from urllib.request import url2pathname
 
 from pipeline.experiments import home_of
@@ -68,7 +67,7 @@ def _earlier_places(connection: sqlite3.Connection, current: str) -> list[str]:
 
 def _copy_missing(connection: sqlite3.Connection, old: str, artifacts: Path) -> None:
     """With the first release of scnet, a copied project stored its models in the original."""
-    origin = Path(url2pathname(urlparse(old).path))
+    origin = Path(url2pathname(old, require_scheme=True))
     if not os.access(origin, os.R_OK | os.X_OK):  # moved, or in another user's home
         return
     runs = {run for (run,) in connection.execute("SELECT run_uuid FROM runs")}

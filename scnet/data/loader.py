@@ -175,7 +175,8 @@ def load_batches(
     if not processes:
         return (batches[plan] for plan in plans)
     # A plain fork would inherit thread pools, such as OpenCV's, without their threads.
-    context = multiprocessing.get_context("forkserver")
+    method = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
+    context = multiprocessing.get_context(method)
     context.set_forkserver_preload([__name__])
     loader = DataLoader(
         batches,

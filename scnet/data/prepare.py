@@ -1,7 +1,6 @@
 """From a dataset as its owner keeps it to a prepared one: read, check, pack and summarise."""
 
 import errno
-import fcntl
 import hashlib
 import os
 import shutil
@@ -11,6 +10,7 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
+from filelock import FileLock
 from numpy.typing import NDArray
 
 from scnet.data import limits
@@ -84,8 +84,7 @@ def open_dataset(source: Path, *, whole: bool = False, layout: str | None = None
     home = cache / digest(str(source.resolve()), whole, *filter(None, [layout]))
     with _clear_failures(home):
         home.mkdir(parents=True, exist_ok=True)
-        with (home / "lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)  # two runs on one source prepare it once
+        with FileLock(home / "lock"):  # two runs on one source prepare it once
             if is_prepared(home / current):
                 dataset = Dataset(home / current)
                 _say_repairs(dataset)

@@ -74,6 +74,6 @@ class Runtime(ABC):
     def hardware(self) -> str:
         """The processor, and how many of its threads this process may use."""
         name, info = platform.machine(), Path("/proc/cpuinfo")
-        if info.exists() and (found := re.search(r"model name\s*: (.*)", info.read_text())):
+        if info.exists() and (found := re.search(r"model name\s*: (.*)", info.read_text("utf-8"))):
             name = found[1]
         return f"{name}, {usable_cores()} threads"

@@ -7,6 +7,7 @@ import torch
 
 from scnet.inference.deploy_model import DeployModel
 from scnet.inference.runtime import Runtime
+from scnet.machine import hold_torch_to_quota
 from scnet.model.card import ModelCard
 from scnet.model.network import SCNet
 
@@ -18,6 +19,7 @@ class TorchRuntime(Runtime):
 
     def __init__(self, network: SCNet, card: ModelCard) -> None:
         super().__init__(card)
+        hold_torch_to_quota()
         self.batch = max(1, _BATCH_PIXELS // card.size**2)
         self.model = DeployModel(network).cpu()
         self.model.to(memory_format=torch.channels_last)

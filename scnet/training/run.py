@@ -16,6 +16,7 @@ from scnet.errors import UserError
 from scnet.evaluation.limits import prediction_limit
 from scnet.files import digest, staged_folder, write_json
 from scnet.gpu import device_name
+from scnet.machine import hold_torch_to_quota
 from scnet.model.card import WEIGHTS, ModelCard, check_model_out, read_card
 from scnet.model.network import Network
 from scnet.model.spec import ModelSpec
@@ -88,6 +89,7 @@ def train(
     check_extra(dataset, map(Dataset, run.extra))
     seen = training_images([dataset, *map(Dataset, run.extra)], run.start)
     keep_freed_memory()
+    hold_torch_to_quota()
     torch.backends.cudnn.benchmark = True
     card = _card(run, dataset, size.size)
     network, origin = first_weights(card, run.spec, recipe, run.start)
