@@ -56,7 +56,7 @@ def test_from_images_to_an_exports_boxes(tmp_path):
     done = as_windows(
         tmp_path,
         COMMANDS,
-        *["prepare raw/train --out prepared"] * 2,  # the second replaces the first
+        *["prepare raw --out prepared"] * 2,  # the second replaces the first
         f"train données.zip --out model {tiny}",
         f"train prepared --out model --from model --overwrite {tiny}",
         "evaluate model données.zip --json metrics.json",
