@@ -26,7 +26,7 @@ def compute_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = torch.cpu._is_avx512_bf16_supported()
+        native = torch.cpu.get_capabilities().get("avx512_bf16", False)
     return torch.bfloat16 if native and precision == "auto" else torch.float32
 
 

@@ -9,10 +9,12 @@ import subprocess
 import sys
 import sysconfig
 import time
+from importlib import metadata
 from pathlib import Path
 
 import psutil
 import pytest
+from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parents[2]
 SOURCE = "scnet pipeline conf pyproject.toml README.md LICENSE dvc.yaml params.yaml".split()  # noqa: SIM905
@@ -122,11 +124,24 @@ def checkout(tmp_path_factory):
     return folder
 
 
+def required_by(requirements, extra=""):
+    """The installed distributions that pip would bring for `requirements`, by name and extra."""
+    found, waiting = {}, [(line, extra) for line in requirements]
+    while waiting:
+        line, extra = waiting.pop()
+        needed = Requirement(line)
+        if needed.marker is None or needed.marker.evaluate({"extra": extra}):
+            for key in {(needed.name, own) for own in ("", *needed.extras)} - found.keys():
+                found[key] = metadata.distribution(needed.name)
+                waiting += [(own, key[1]) for own in found[key].requires or ()]
+    return found.values()
+
+
 @pytest.fixture(scope="module")
 def install(checkout, tmp_path_factory):
-    """Installs scnet alone in a new environment, which borrows the dependencies of this one."""
+    """Installs scnet in a new environment, with links to only the packages that it requires."""
 
-    def scripts_from(kind):
+    def scripts_from(kind, extra="all"):
         folder = tmp_path_factory.mktemp("an environment")
         subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
         (packages,) = folder.glob("lib/*/site-packages")
@@ -137,6 +152,18 @@ def install(checkout, tmp_path_factory):
         source = "scnet-*.whl" if kind == "wheel" else f"git+{checkout.as_uri()}"
         Shell(folder).run(f"{pip.format('install')} --ignore-installed {source}")
         assert (packages / "scnet/conf/cluster/kuberay.yaml").exists()
+        (packages / "borrowed.pth").unlink()
+        (own,) = metadata.distributions(path=[str(packages)])
+        lines = [line for line in own.requires if not line.startswith("scnet")]
+        for needed in required_by(lines, extra):
+            for name in {file.parts[0] for file in needed.files} - {"..", "__pycache__"}:
+                if not (packages / name).exists():
+                    (packages / name).symlink_to(needed.locate_file(name))
+            for entry in needed.entry_points.select(group="console_scripts"):
+                script = folder / "bin" / entry.name
+                call = f"import sys, {entry.module}; sys.exit({entry.module}.{entry.attr}())"
+                script.write_text(f"#!/bin/sh\nexec '{folder}/bin/python' -Pc '{call}' \"$@\"\n")
+                script.chmod(0o755)
         return folder / "bin"
 
     return scripts_from
