@@ -24,7 +24,9 @@ def _core() -> ov.Core:
     The CPU plugin puts the process's signal stack in its own memory, and is unloaded with the last
     Core. After that any signal, such as Ctrl-C, would be a segmentation fault.
     """
-    return ov.Core()
+    core = ov.Core()
+    core.set_property({"ENABLE_MMAP": False})  # Windows cannot move or replace a mapped file
+    return core
 
 
 def has_bf16() -> bool:
