@@ -99,6 +99,7 @@ sys.addaudithook(hide_proc)
 if os.environ["DISGUISE"] == "windows":
     contexts = multiprocessing.context._concrete_contexts
     del contexts["fork"], contexts["forkserver"]
+    multiprocessing.get_all_start_methods = lambda: ["spawn"]
     builtins.__import__, os.rename = windows_import, rename
     sys.addaudithook(windows_file_rules)
     # Its default encoding is not UTF-8. PYTHONWARNDEFAULTENCODING turns these warnings on.
