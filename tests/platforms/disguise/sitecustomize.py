@@ -35,9 +35,17 @@ def called_by_us():
     return False
 
 
+def is_hidden(path):
+    return str(path).startswith(("/proc/", "/sys/", "/dev/shm")) and called_by_us()
+
+
 def hide_proc(event, arguments):
-    if event == "open" and str(arguments[0]).startswith(("/proc/", "/sys/")) and called_by_us():
+    if event == "open" and is_hidden(arguments[0]):
         raise FileNotFoundError(2, "Only Linux has this file", str(arguments[0]))
+
+
+def exists(path, real=os.path.exists):
+    return not is_hidden(path) and real(path)
 
 
 def open_files():
@@ -95,6 +103,7 @@ for name in [name for name in vars(os) if name.startswith(LINUX_CALLS)]:
 os.process_cpu_count = os.cpu_count  # as Python defines it where there is no affinity
 multiprocessing.set_start_method("spawn")
 sys.addaudithook(hide_proc)
+os.path.exists = exists
 
 if os.environ["DISGUISE"] == "windows":
     contexts = multiprocessing.context._concrete_contexts
