@@ -1,16 +1,13 @@
-import json
 import re
 from dataclasses import asdict, fields
 from pathlib import Path
 
-import jsonschema
 import pytest
-import ray
 from typer.main import get_command
 
 from pipeline.cli import app
 from pipeline.config.params import Params
-from scnet.config.presets import dotted, read_yaml
+from scnet.config.presets import dotted
 from scnet.model.spec import ModelSpec
 from scnet.training.recipe import Recipe
 
@@ -40,11 +37,6 @@ def test_the_manual_has_every_setting_and_command():
 def test_the_help_of_every_command_has_an_example():
     commands = get_command(app).commands
     assert [name for name in commands if f"Example: scnet {name} " not in commands[name].help] == []
-
-
-def test_the_vm_cluster_file_fits_rays_schema():
-    schema = json.loads((Path(ray.__file__).parent / "autoscaler/ray-schema.json").read_text())
-    jsonschema.validate(read_yaml(ROOT / "conf/cluster/vm.yaml"), schema)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,11 +1,13 @@
 # The image of every node. From a checkout of scnet:
 #   docker build --file conf/cluster/Dockerfile --tag REGISTRY/scnet:0.1.0 .
-# PyTorch brings its own CUDA libraries, so a node needs only NVIDIA's driver and container toolkit.
+# PyTorch brings its own CUDA libraries, so a node needs only NVIDIA's container toolkit and
+# its driver, 580 or later.
 FROM python:3.14-slim
 
-# git for DVC, rsync for Ray's launcher, and wget for KubeRay's health checks.
+# git is for DVC, and wget for KubeRay's health checks. Ray's launcher sets up the workers from the
+# head's container, with ssh and rsync.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends git rsync wget \
+    && apt-get install --yes --no-install-recommends git openssh-client rsync wget \
     && rm -rf /var/lib/apt/lists/*
 
 COPY requirements.txt /source/

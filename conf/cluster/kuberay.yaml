@@ -1,9 +1,11 @@
-# The paper's run as a RayJob, for KubeRay 1.6 or later. We have not run this file.
+# The paper's run as a RayJob, for KubeRay 1.6 or later. Ray's autoscaler accepts its cluster,
+# which has not been launched.
 #
 # It needs:
 # - the image of ./Dockerfile, in place of REGISTRY/scnet:0.1.0;
 # - a volume claim `scnet-project` that holds `scnet init --preset coco`, with ImageNet in
-#   data/imagenet, `cluster.storage: s3://...` and `timing.node: GPU`. Only the head mounts it;
+#   data/imagenet, `cluster.storage: s3://...`, `cluster.workers: 4` and `timing.node: GPU`. Only
+#   the head mounts it;
 # - a secret `scnet` with MLFLOW_TRACKING_URI and the bucket's AWS_* variables.
 apiVersion: ray.io/v1
 kind: RayJob

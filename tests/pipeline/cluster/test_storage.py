@@ -1,5 +1,13 @@
-import pytest
+from threading import Thread
+from types import SimpleNamespace
 
+import pytest
+from moto.server import create_backend_app
+from s3fs import S3FileSystem
+from werkzeug import Response
+from werkzeug.serving import make_server
+
+from pipeline.cluster.checks import check_writable
 from pipeline.cluster.storage import StoragePath
 from pipeline.config.params import Cluster
 from scnet.errors import UserError
@@ -34,3 +42,47 @@ def test_a_storage_setting_with_credentials_is_refused_and_not_repeated(storage)
     with pytest.raises(UserError, match="absolute path or s3") as refusal:
         Cluster(storage=storage)
     assert "secret" not in str(refusal.value)
+
+
+def test_a_download_that_broke_off_goes_on_with_the_files_that_it_lacks(sent):
+    (sent / ".index.json").write_json(["shards/0.bin", "shards/1.bin"])
+    with pytest.raises(FileNotFoundError):
+        sent.cached()
+    (sent / "shards/0.bin").remove()  # to fetch it again would now fail
+    (sent / "shards/1.bin").write(b"more")
+    assert sorted(path.read_bytes() for path in sent.cached().rglob("*.bin")) == [
+        b"more",
+        b"pixels",
+    ]
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    """An S3 server. Once `may_delete` is false it refuses as S3 does, with status 200."""
+    moto, bucket = create_backend_app("s3"), SimpleNamespace(may_delete=True)
+    refusal = "<DeleteResult><Error><Key>a</Key><Code>AccessDenied</Code></Error></DeleteResult>"
+
+    def serve(request, respond):
+        refused = request["QUERY_STRING"].startswith("delete") and not bucket.may_delete
+        return (Response(refusal) if refused else moto)(request, respond)
+
+    server = make_server("127.0.0.1", 0, serve, threaded=True)
+    Thread(target=server.serve_forever).start()
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.port}")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_EC2_METADATA_DISABLED"):
+        monkeypatch.setenv(name, "true")
+    try:
+        S3FileSystem(skip_instance_cache=True).mkdir("bucket")
+        yield bucket
+    finally:
+        S3FileSystem.clear_instance_cache()
+        server.shutdown()
+
+
+@pytest.mark.slow
+def test_the_check_finds_that_it_may_not_delete(bucket):
+    check_writable(store := StoragePath("s3://bucket/state"))
+    bucket.may_delete = False
+    with pytest.raises(UserError, match=r"Cannot delete.*s3:DeleteObject"):
+        check_writable(store)
