@@ -39,10 +39,13 @@ def prepare(
     from scnet.data.summary import SHEET, SUMMARY, describe
     from scnet.files import read_json
     from scnet.outputs import claim_folder
+    from scnet.training.defaults import tiles_of
+    from scnet.training.recipe import Recipe
 
     with claim_folder(out, MANIFEST, source, overwrite=overwrite):
         dataset = prepare_dataset(source, out, layout=layout, use_ray=ray, max_loss=max_loss)
     summary = read_json(out / SUMMARY)
-    print(*describe(dataset, summary, size), sep="\n")
+    tiles = tiles_of(Recipe(), dataset) if "train" in dataset.splits else ()
+    print(*describe(dataset, summary, size, *tiles[:1]), sep="\n")
     print(f"Prepared {source} ({summary['layout']} layout) in {out}.")
     print(f"Look at {out / SHEET} to check that the labels were read as you meant them.")

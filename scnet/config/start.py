@@ -34,7 +34,7 @@ def pretrained_start(config: RunConfig) -> Path | None:
 def starting_from(config: RunConfig, parent: Path) -> RunConfig:
     """`config` with the defaults for fine-tuning `parent`. What it sets itself still wins.
 
-    A model of the user's own also hands on its size and the settings that describe its data.
+    A model of the user's own also hands on its size, its tiles and its data's settings.
     """
     card = read_trained_card(parent)
     if card.kind != "detection":
@@ -43,6 +43,8 @@ def starting_from(config: RunConfig, parent: Path) -> RunConfig:
     defaults: dict[str, object] = dict(SHORT_FINE_TUNING if short else FINE_TUNING)
     if pretrained_folder(parent.name) != parent:
         defaults |= {"size": card.size, "nms": card.nms, "nms_iou": card.nms_iou, **card.settings}
+        if card.tiles:
+            defaults["tiles"] = card.tiles
         if not card.mirrored:
             defaults["flip"] = False
     return replace(config, changes=((str(parent), defaults), *config.changes))

@@ -7,18 +7,19 @@ from scnet.data.images import Pixels
 from scnet.data.letterbox import fitted, resize
 from scnet.data.shards import Split
 from scnet.data.shared_memory import shared_zeros
+from scnet.data.tiled_split import TiledSplit
 
 CACHE_BYTES = 400 << 20
 
 
-class ImageCache:
+class ImageCache[Images: Split | TiledSplit]:
     """`cache[i]` is image i with its longest side at `longest`: the same pixels, kept or not.
 
     The store fills as images are asked for, and loader processes share it: it is a tensor,
     which PyTorch moves to shared memory when it hands one over.
     """
 
-    def __init__(self, split: Split, longest: int, limit: int = CACHE_BYTES) -> None:
+    def __init__(self, split: Images, longest: int, limit: int = CACHE_BYTES) -> None:
         self.split, self.longest = split, longest
         self._store: torch.Tensor | None = None
         pixels = longest**2 * split.sizes.min(axis=1) / split.sizes.max(axis=1)

@@ -22,14 +22,14 @@ _AS_ALIKE = 0.1
 _LEAST_SHARE, _LEAST_DEVIATIONS = 0.25, 3.0  # of a class's net losses, to count as a change
 
 
-def mirroring_keeps_classes(dataset: Dataset) -> bool:
-    """Judged on a sample of the training images, in well under a second."""
-    return len(dataset.classes) < 2 or _judge(dataset.path, dataset.fingerprint)
+def mirroring_keeps_classes(dataset: Dataset, tile: int | None = None) -> bool:
+    """Judged on a sample of the training images. Large ones are read at the scale of a `tile`."""
+    return len(dataset.classes) < 2 or _judge(dataset.path, dataset.fingerprint, tile)
 
 
 @lru_cache(maxsize=8)
-def _judge(path: Path, fingerprint: str) -> bool:
-    crops, labels, images = _sample(Dataset(path))
+def _judge(path: Path, fingerprint: str, tile: int | None) -> bool:
+    crops, labels, images = _sample(Dataset(path), tile)
     if not len(crops):
         return True
     plain, mirrored = _describe(crops), _describe(crops[:, :, ::-1])
@@ -49,7 +49,9 @@ def _judge(path: Path, fingerprint: str) -> bool:
     return not net > needed * np.sqrt(changes)
 
 
-def _sample(dataset: Dataset) -> tuple[NDArray[np.float32], NDArray[np.int64], NDArray[np.int64]]:
+def _sample(
+    dataset: Dataset, tile: int | None
+) -> tuple[NDArray[np.float32], NDArray[np.int64], NDArray[np.int64]]:
     """Grey crops (K, side, side) of objects, their classes, and the images that they are from."""
     split, found = dataset.split("train"), []
     counts = np.zeros(len(dataset.classes), int)
@@ -62,7 +64,8 @@ def _sample(dataset: Dataset) -> tuple[NDArray[np.float32], NDArray[np.int64], N
             boxes, labels = np.array([[0, 0, *split.sizes[index]]]), split.labels[index, None]
         if (counts[labels] >= _OBJECTS_A_CLASS).all():
             continue
-        image = split.image(index, _READ_SIZE)
+        across = max(int(split.sizes[index].max()) // tile, 1) if tile else 1
+        image = split.image(index, across * _READ_SIZE)
         boxes = boxes * np.tile(size_of(image) / split.sizes[index], 2)
         for box, label in zip(boxes, labels, strict=True):
             if counts[label] < _OBJECTS_A_CLASS:

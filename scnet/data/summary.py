@@ -113,11 +113,12 @@ def _near_copy_warnings(near_copies: list[dict[str, str]]) -> list[str]:
     ]
 
 
-def box_sizes(split: Split, size: int) -> Summary | None:
-    """How large a split's boxes are once an image's longest side is `size` pixels."""
+def box_sizes(split: Split, size: int, tile: int = 0) -> Summary | None:
+    """How large a split's boxes are once an image's longest side, or a `tile`, is `size` pixels."""
     if split.crowd.all():
         return None
-    scales = np.repeat(size / split.sizes.max(axis=1), np.diff(split.box_starts))
+    longest = np.full(len(split), tile) if tile else split.sizes.max(axis=1)
+    scales = np.repeat(size / longest, np.diff(split.box_starts))
     sides = ((split.boxes[:, 2:] - split.boxes[:, :2]) * scales[:, None])[~split.crowd]
     lengths = np.sqrt(sides[:, 0] * sides[:, 1])
     low, median, high = np.percentile(lengths, (5, 50, 95)).round(1).tolist()
@@ -164,8 +165,8 @@ def repair_lines(summary: Summary, folder: Path) -> list[str]:
     return [f"Repairs, each listed in {folder / SUMMARY}:", *lines] if lines else []
 
 
-def describe(dataset: Dataset, summary: Summary, size: int) -> list[str]:
-    """Counts by class and split, and box sizes at the training resolution `size`."""
+def describe(dataset: Dataset, summary: Summary, size: int, tile: int = 0) -> list[str]:
+    """Counts by class and split, and box sizes at the resolution `size` of an image or a `tile`."""
     splits, is_detection = summary["splits"], dataset.kind == DETECTION
 
     def cell(counts: Summary) -> str:
@@ -184,7 +185,9 @@ def describe(dataset: Dataset, summary: Summary, size: int) -> list[str]:
         lines.append(f"... and {len(dataset.classes) - _MOST_CLASS_LINES} more classes")
     if ignored := sum(counts.get("ignored_boxes", 0) for counts in splits.values()):
         lines.append(f"{ignored:,} crowd or difficult boxes are ignored in training and scoring.")
-    if sizes := box_sizes(dataset.split(dataset.splits[0]), size):
+    if tile:
+        lines.append(f"The objects are small for their images, so training cuts {tile} px tiles.")
+    if sizes := box_sizes(dataset.split(dataset.splits[0]), size, tile):
         advice = ": train at a larger size to find those" if sizes["tiny"] > 0.1 else ""
         lines += [
             f"At {size} px, nine in ten boxes measure {sizes['p5']:.0f} to {sizes['p95']:.0f} px, "

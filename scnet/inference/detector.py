@@ -19,6 +19,7 @@ from scnet.devices import Device, choose_device
 from scnet.errors import UserError
 from scnet.inference.detections import Detections, check_threshold
 from scnet.inference.runtime import Runtime
+from scnet.inference.tiles import detect_in_tiles
 from scnet.model.card import ModelCard, read_card
 from scnet.pretrained import model_folder
 
@@ -73,6 +74,10 @@ class Detector:
         """
         threshold = self.card.threshold if threshold is None else threshold
         check_threshold(threshold)
+        if self.card.tiles:
+            if isinstance(images, list | tuple):
+                return [self._detect_in_tiles(image, threshold) for image in images]
+            return self._detect_in_tiles(images, threshold)
         if not isinstance(images, list | tuple):
             pixels, size = self.read(images)
             return enlarged(self._detect([pixels], threshold)[0], pixels, size)
@@ -99,7 +104,8 @@ class Detector:
 
     def describe(self) -> str:
         """For example `OpenVINO fp32 at 320 px`."""
-        return f"{self.runtime.name} at {self.card.size} px"
+        tiles = f", in tiles of {self.card.tiles[0]} px" if self.card.tiles else ""
+        return f"{self.runtime.name} at {self.card.size} px{tiles}"
 
     def finish(
         self, proposals: Sequence[np.ndarray], images: Sequence[np.ndarray], threshold: float
@@ -114,8 +120,8 @@ class Detector:
         return found
 
     def read(self, image: Picture) -> tuple[np.ndarray, Size]:
-        """The image's pixels and its full size. A large JPEG is decoded at a reduced size."""
-        if isinstance(image, bytes | str | os.PathLike):
+        """The image's pixels and its full size. A JPEG that is seen whole may be reduced."""
+        if isinstance(image, bytes | str | os.PathLike) and not self.card.tiles:
             return _decoded(image, max(self.card.size, _REDUCED_SIDE), self.card.pixel_range)[:2]
         return (pixels := as_array(image, self.card.pixel_range)), size_of(pixels)
 
@@ -123,6 +129,11 @@ class Detector:
         with self._lock:
             proposals = self.runtime.forward(self.runtime.prepare(images))
             return self.finish(proposals, images, threshold)
+
+    def _detect_in_tiles(self, image: Picture, threshold: float) -> Detections:
+        pixels, runtime = as_array(image, self.card.pixel_range), self.runtime
+        with self._lock:
+            return detect_in_tiles(runtime, self.card, runtime.select, pixels, threshold)
 
     def _detect_by_shape(self, images: Sequence[np.ndarray], threshold: float) -> list[Detections]:
         """Batches only images of one padded shape: more padding would change their results."""

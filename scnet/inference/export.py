@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
@@ -11,8 +12,8 @@ import numpy as np
 import onnx
 
 from scnet.data.held_out import TRAINED_ON, copy_record
-from scnet.data.images import decode
 from scnet.data.letterbox import fitted, letterbox, resize, size_of
+from scnet.data.tiled_split import TiledSplit
 from scnet.errors import UserError
 from scnet.files import staged_folder
 from scnet.inference import agreement
@@ -118,9 +119,12 @@ def write_export(
 
 
 def _sample(split: Split, card: ModelCard) -> list[np.ndarray]:
-    """Images from all over the split, at the network's scale."""
-    chosen = np.random.default_rng(0).permutation(len(split))[:CALIBRATION_IMAGES]
-    images = (decode(split.data(int(index)), card.size, card.pixel_range) for index in chosen)
+    """Images or tiles from all over the split, at the network's scale."""
+    source = copy(split)
+    source.pixel_range = card.pixel_range
+    samples = TiledSplit(source, card.tiles, card.size) if card.tiles else source
+    chosen = np.random.default_rng(0).permutation(len(samples))[:CALIBRATION_IMAGES]
+    images = (samples.image(int(index), card.size) for index in chosen)
     return [resize(image, fitted(size_of(image), card.size)) for image in images]
 
 

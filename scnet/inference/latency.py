@@ -74,7 +74,8 @@ def measure_together(
     detectors: Sequence[Detector], images: Sequence[np.ndarray] | None, seconds: float
 ) -> list[Latency]:
     """Times the models in alternation for `seconds`, so that other load affects them equally."""
-    images = images or [generated_image(DEFAULT_IMAGE)]
+    sizes = (detector.card.image_size for detector in detectors)  # models of large images have one
+    images = images or [generated_image(next(filter(None, sizes), DEFAULT_IMAGE))]
     for detector in detectors:
         for image in [*images, *[images[0]] * _WARM_UP]:  # each shape compiles on first use
             detector(image)
@@ -127,9 +128,12 @@ def _summarise(detector: Detector, rounds: Sequence[_Round], first: Sequence[_Ro
 
 
 def _time_steps(detector: Detector, image: np.ndarray) -> tuple[float, ...]:
-    """The clock before, between and after the three steps."""
+    """The clock before, between and after the three steps. With tiles, all is the network's."""
     runtime, clock = detector.runtime, time.perf_counter
     started = clock()
+    if detector.card.tiles:
+        detector(image)
+        return started, started, (ended := clock()), ended
     pixels = runtime.prepare([image])
     prepared = clock()
     proposals = runtime.forward(pixels)

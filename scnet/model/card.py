@@ -31,7 +31,7 @@ class ModelCard:
     spec: ModelSpec
     classes: tuple[str, ...]
     category_ids: tuple[int, ...]  # the source dataset's id of each class
-    size: int  # an image's longest side is resized to this
+    size: int  # an image's longest side, or a tile's, is resized to this
     threshold: float = 0.25
     nms: Nms = "hard"
     nms_iou: float = 0.6
@@ -43,6 +43,9 @@ class ModelCard:
     mirrored: bool = True  # whether it trained with `flip` on
     settings: dict[str, Any] = field(default_factory=dict)  # augmentation, reused in fine-tuning
     pixel_range: tuple[float, float] | None = None  # (black, white) for images of over 8 bits
+    # For small objects in large images; see scnet.data.tiling.
+    tiles: tuple[int, ...] = ()  # their sides in the image's pixels; with none, it is seen whole
+    image_size: tuple[int, int] | None = None  # of a typical image, on which latency is measured
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
@@ -50,11 +53,19 @@ class ModelCard:
                 raise UserError(f"{name} must be from {low} to {high}, not {value}.")
         if self.pixel_range and self.pixel_range[0] >= self.pixel_range[1]:
             raise UserError(f"pixel_range must be [black, white], not {list(self.pixel_range)}.")
+        check_tiles(self.tiles)
+        if self.image_size and not all(1 <= side <= 2**15 for side in self.image_size):
+            raise UserError(f"image_size must be [width, height], not {list(self.image_size)}.")
         if not self.classes or len(self.classes) != len(self.category_ids):
             raise UserError(
                 f"classes has {len(self.classes)} names and category_ids has "
                 f"{len(self.category_ids)} ids. Each needs one for every class that was trained."
             )
+
+
+def check_tiles(tiles: tuple[int, ...]) -> None:
+    if list(tiles) != sorted(set(tiles)) or not all(64 <= side <= 2**20 for side in tiles):
+        raise UserError(f"tiles must be rising sides of 64 px or more, not {list(tiles)}.")
 
 
 def check_class_count(folder: Path, card: ModelCard, trained: int) -> None:

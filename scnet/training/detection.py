@@ -15,9 +15,12 @@ from scnet.data.letterbox import letterbox
 from scnet.data.loader import Batch, Batches, DetectionBatches, FeatureSource
 from scnet.data.mixture import MixedBatches, match_classes
 from scnet.data.shards import Dataset, Split
+from scnet.data.tiled_split import TiledSplit
+from scnet.data.tiling import typical_size
 from scnet.errors import UserError
 from scnet.evaluation.evaluate import detect_split, labelled_truth, summarise
 from scnet.inference.detector import Detector
+from scnet.inference.tiles import passes
 from scnet.model.card import ModelCard
 from scnet.model.network import Network, SCNet
 from scnet.model.spec import ENCODER_CHANNELS
@@ -47,8 +50,10 @@ class Detection:
         assert isinstance(network, SCNet)
         labelled_truth(dataset, "val")  # with nothing to score against, fail before training
         self.dataset, self.card, self.recipe = dataset, card, recipe
-        self.validation_images = len(dataset.split("val"))
-        self.encoder = _encoder(network, recipe, dataset.split("train"), group)
+        sizes = dataset.split("val").sizes.tolist()
+        self.validation_images = round(sum(passes(card, size) for size in sizes))
+        train = _samples(dataset, card, recipe)
+        self.encoder = _encoder(network, recipe, train, group)
         if recipe.teacher:
             network.distiller = distillation.Distiller(network).to(group.device)
 
@@ -60,14 +65,13 @@ class Detection:
             if recipe.teacher:
                 features = FeatureSource(self.cache, distillation.CHANNELS, views=False)
 
-        def batches_of(source: Dataset) -> Batches:
+        def batches_of(source: Dataset, split: Split | TiledSplit) -> Batches:
             names = source.classes if source.kind == "detection" else ()
             classes = match_classes(names, card.classes)
             if not (recipe.teacher or (classes.indices >= 0).any()):
                 raise UserError(
                     "An extra dataset has no labels of the model's classes, so it needs a teacher."
                 )
-            split = source.split("train")
             return DetectionBatches(
                 ImageCache(split, card.size, image_cache_bytes(group) // (1 + len(extra))),
                 classes,
@@ -76,9 +80,10 @@ class Detection:
                 features=features,
             )
 
-        self.batches = batches_of(dataset)
+        self.batches = batches_of(dataset, train)
         if extra:
-            self.batches = MixedBatches(self.batches, [*map(batches_of, extra)])
+            others = [batches_of(own, _samples(own, card, recipe, extra=True)) for own in extra]
+            self.batches = MixedBatches(self.batches, others)
 
     def forward(self, network: Network, images: Tensor, features: Tensor) -> object:
         assert isinstance(network, SCNet)
@@ -111,12 +116,25 @@ class Detection:
         if network.encoder and self.cache:
             network = deepcopy(network, {id(network.encoder): self.cache.as_encoder()})
         detector = Detector.from_network(network, self.card)
-        rows = detect_split(detector, self.dataset, "val", group.share(self.validation_images))
+        share = group.share(len(self.dataset.split("val")))
+        rows = detect_split(detector, self.dataset, "val", share)
         result = summarise(self.dataset, "val", np.concatenate(group.gather(rows)))
         return replace(self.card, metrics=result.metrics, threshold=result.threshold)
 
 
-def _encoder(network: SCNet, recipe: Recipe, split: Split, group: ProcessGroup) -> Encoder | None:
+def _samples(
+    dataset: Dataset, card: ModelCard, recipe: Recipe, *, extra: bool = False
+) -> Split | TiledSplit:
+    """The training images or their tiles. An extra dataset is cut only if its images are large."""
+    split = dataset.split("train")
+    if not card.tiles or (extra and max(typical_size(split.sizes)) < 2 * card.tiles[0]):
+        return split
+    return TiledSplit(split, card.tiles, card.size, recipe.min_visible)
+
+
+def _encoder(
+    network: SCNet, recipe: Recipe, split: Split | TiledSplit, group: ProcessGroup
+) -> Encoder | None:
     """The network's own encoder or its teacher, with its PCA fitted to `split` if it has none."""
     encoder = network.encoder
     if recipe.teacher:

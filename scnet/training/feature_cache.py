@@ -1,8 +1,6 @@
 """An encoder's features on disk, so that a CPU computes them once for each image."""
 
-import os
-import shutil
-import time
+import io
 from collections.abc import Hashable
 from contextlib import suppress
 from functools import cached_property
@@ -14,18 +12,16 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from scnet.data.disk_cache import DiskCache
 from scnet.data.images import Pixels
 from scnet.data.letterbox import letterbox
-from scnet.files import digest, user_cache
-from scnet.progress import say
+from scnet.files import digest
 from scnet.training.device import to_input
 
 if TYPE_CHECKING:
     from scnet.model.encoder import Encoder
 
 DISK_LIMIT = 20 << 30  # or half of the free disk, if that is less
-_LOOK_EVERY = 256 << 20  # bytes written between checks of the free space
-_CLOCK_SLACK = 2  # seconds by which a file's time may lag the clock
 
 
 def caches_features(device: torch.device) -> bool:
@@ -42,10 +38,8 @@ class FeatureCache:
 
     def __init__(self, encoder: Encoder, dtype: torch.dtype, limit: int = DISK_LIMIT) -> None:
         self.encoder, self.dtype = encoder, dtype
-        self.root = user_cache() / "features"
-        self.root.mkdir(parents=True, exist_ok=True)
+        self._disk = DiskCache("features", limit, "further images are encoded each time")
         self._paths: dict[Hashable, Path] = {}
-        self.limit, self._started, self._room, self._full = limit, time.time(), 0, False
 
     def __call__(self, image: Pixels, name: Hashable = None) -> NDArray[np.float16]:
         """An image that has a `name` is hashed only the first time."""
@@ -56,29 +50,15 @@ class FeatureCache:
                 self._paths[name] = path
         with suppress(OSError, ValueError, EOFError):  # absent, or cut short by a power failure
             kept = np.load(path, mmap_mode="c")
-            os.utime(path)
+            self._disk.mark_used(path)
             return np.asarray(kept)
         pixels = letterbox(image, max(image.shape[:2]))
         with torch.inference_mode():
             images = to_input(torch.from_numpy(pixels)[None], torch.device("cpu"), self.dtype)
             features = self._runner(images)[0].permute(1, 2, 0).half().contiguous().numpy()
-        self._keep(features, path)
+        np.save(file := io.BytesIO(), features)
+        self._disk.keep(path, file.getvalue())
         return features
-
-    def _keep(self, features: NDArray[np.float16], path: Path) -> None:
-        if self._room <= 0 and not self._full:  # other runs write too, so look again often
-            self._room = min(_make_room(self.root, self.limit, self._started), _LOOK_EVERY)
-            if self._room <= 0:
-                self._full = True
-                say("The feature cache is full, so further images are encoded each time.")
-        if not self._full:
-            self._room -= features.nbytes
-            staging = path.with_name(f"{os.getpid()}.npy")
-            try:
-                np.save(staging, features)
-                staging.replace(path)
-            except OSError:  # on a full disk, go on without caching
-                staging.unlink(missing_ok=True)
 
     def as_encoder(self) -> nn.Module:
         """A cached replacement for a network's encoder, for images with no augmentation."""
@@ -99,22 +79,4 @@ class FeatureCache:
     @cached_property
     def _folder(self) -> Path:
         weights = (value.numpy().tobytes() for value in self.encoder.state_dict().values())
-        folder = self.root / digest(self.dtype, *weights)
-        folder.mkdir(exist_ok=True)
-        return folder
-
-
-def _make_room(root: Path, limit: int, started: float) -> int:
-    """Delete the oldest files not used since `started`, and return the bytes that may be added."""
-    files = []
-    for path in root.glob("*/*.npy"):
-        with suppress(FileNotFoundError):  # another run may be doing the same
-            files.append(((status := path.stat()).st_mtime, status.st_size, path))
-    used = sum(size for _, size, _ in files)
-    limit = min(limit, (shutil.disk_usage(root).free + used) // 2)
-    for last_use, size, path in sorted(files):
-        if used <= 0.9 * limit or last_use >= started - _CLOCK_SLACK:
-            break
-        path.unlink(missing_ok=True)
-        used -= size
-    return limit - used
+        return self._disk.root / digest(self.dtype, *weights)

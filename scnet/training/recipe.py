@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from scnet.errors import UserError
-from scnet.model.card import Nms
+from scnet.model.card import Nms, check_tiles
 from scnet.model.spec import ModelSpec
 from scnet.settings import changed_fields, optional, override
 
@@ -17,6 +17,7 @@ class Recipe:
     # The run. A value of None is chosen from the data.
     size: int | None = None
     object_size: float = optional(16.0)  # px; it decides `size` if that is None
+    tiles: tuple[int, ...] | None = optional(None)  # sides in the images' pixels; () for none
     epochs: float | None = None
     minutes: float | None = None  # if set, it replaces `epochs`
     batch: int | None = None
@@ -64,6 +65,7 @@ class Recipe:
     def __post_init__(self) -> None:
         if self.size is not None and (self.size % 32 or not 64 <= self.size <= 4096):
             raise UserError(f"size must be a multiple of 32 from 64 to 4096, not {self.size}.")
+        check_tiles(self.tiles or ())
         for name in _POSITIVE:
             if (value := getattr(self, name)) is not None and value <= 0:
                 raise UserError(f"{name} must be more than 0, not {value}.")

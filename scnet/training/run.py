@@ -11,6 +11,7 @@ import torch
 
 from scnet.data.held_out import TRAINED_ON, check_extra, held_out, training_images
 from scnet.data.shards import Dataset
+from scnet.data.tiling import typical_size
 from scnet.disk import require_room, wait_for_room
 from scnet.errors import UserError
 from scnet.evaluation.limits import prediction_limit
@@ -91,7 +92,7 @@ def train(
     keep_freed_memory()
     hold_torch_to_quota()
     torch.backends.cudnn.benchmark = True
-    card = _card(run, dataset, size.size)
+    card = _card(run, dataset, size)
     network, origin = first_weights(card, run.spec, recipe, run.start)
     require_room(out, 2 * sum(value.nbytes for value in network.state_dict().values()))
     task = _task(run, dataset, network.to(group.device), card, size, group)
@@ -104,6 +105,9 @@ def train(
             f"Training on {device_name(group.device)} at {size.size} px and batch {size.batch}, "
             f"from {origin}."
         )
+        if size.tiles:
+            sides = " and ".join(map(str, size.tiles))
+            notify(f"The images are cut into {size.images:,} tiles of {sides} px.")
         if run.recipe.flip is None and not recipe.flip:
             notify("Mirror images look like other classes in this data, so flip is off.")
         if resumed:
@@ -121,13 +125,13 @@ def train(
     return metrics
 
 
-def _card(run: Run, dataset: Dataset, size: int) -> ModelCard:
+def _card(run: Run, dataset: Dataset, size: RunSize) -> ModelCard:
     """All that is known of the model before it trains."""
     return ModelCard(
         portable(run.spec),
         dataset.classes,
         dataset.category_ids,
-        size,
+        size.size,
         nms=run.recipe.nms,
         nms_iou=run.recipe.nms_iou,
         kind="detection" if dataset.kind == "detection" else "classification",
@@ -135,6 +139,8 @@ def _card(run: Run, dataset: Dataset, size: int) -> ModelCard:
         mirrored=bool(run.decided.flip),
         settings=run.recipe.data_settings(),
         pixel_range=dataset.pixel_range,
+        tiles=size.tiles,
+        image_size=typical_size(dataset.split("train").sizes) if size.tiles else None,
     )
 
 

@@ -13,7 +13,7 @@ from scnet.training.process_group import ProcessGroup
 class Task(Protocol):
     goal: str  # the metric that picks the best weights
     batches: Batches
-    validation_images: int
+    validation_images: int  # what a validation costs, in images of the training size
 
     def forward(self, network: Network, images: Tensor, features: Tensor) -> object:
         """The forward pass, in mixed precision. `features` are the batch's encoder features."""
