@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from scnet.model.network import build
     from scnet.model.sc_block import SCBlock
 
+__version__ = "0.1.0"
 __all__ = [
     "Detections",
     "Detector",
@@ -47,3 +48,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'scnet' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

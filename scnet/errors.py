@@ -1,6 +1,6 @@
 """The one exception that stands for a user's mistake."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from inspect import signature
 
@@ -29,15 +29,14 @@ class UserError(ValueError):
 def suggest(name: str, known: Iterable[str]) -> str:
     """The sentence that follows an unknown name: its likely spelling, or else every choice."""
     choices = sorted(known)
-    if OUR_NAMES.get(name) in choices:
-        return f"Did you mean {OUR_NAMES[name]!r}?"
-    if close := get_close_matches(name, choices, n=1):
+    ours = [choice for choice in choices if choice.rstrip("_") == OUR_NAMES.get(name)]
+    if close := ours or get_close_matches(name, choices, n=1):
         return f"Did you mean {close[0]!r}?"
     return f"Choose from: {', '.join(choices)}."
 
 
-def refuse_unknown(keywords: Mapping[str, object], function: Callable[..., object]) -> None:
-    """Refuses the `keywords` that `function` collected with `**`, and names the likely one."""
+def refuse_unknown(keywords: Iterable[str], function: Callable[..., object], *more: str) -> None:
+    """Refuses `keywords`, and names the likely one among `function`'s parameters and `more`."""
     for name in keywords:
         known = [p.name for p in signature(function).parameters.values() if p.kind != p.VAR_KEYWORD]
-        raise UserError(f"There is no option {name!r}. {suggest(name, known)}")
+        raise UserError(f"There is no option {name!r}. {suggest(name, [*known, *more])}")

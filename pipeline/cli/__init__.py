@@ -3,9 +3,12 @@
 import io
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
+from pipeline.cli.hints import HintingCommand, HintingGroup
+from scnet import __version__
 from scnet.errors import UserError
 from scnet.progress import say
 
@@ -22,13 +25,24 @@ EXTRAS = {
 
 app = typer.Typer(
     help="Train, search, export and run SCNet object detectors.",
+    cls=HintingGroup,
+    context_settings={"help_option_names": ["-h", "--help"]},
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
 for name in COMMANDS:
-    app.command()(getattr(import_module(f"pipeline.cli.{name}"), name))
+    app.command(cls=HintingCommand)(getattr(import_module(f"pipeline.cli.{name}"), name))
+
+
+@app.callback(invoke_without_command=True)
+def _before(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    if version:
+        print(f"scnet {__version__}")
+        raise typer.Exit
 
 
 def main() -> None:

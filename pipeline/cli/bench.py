@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from pipeline.cli.options import Device, Size
 from scnet.errors import UserError
 from scnet.outputs import FileKind, claim_file
 from scnet.progress import say
@@ -19,6 +20,8 @@ def bench(
         str | None, typer.Option(help="Time on this image, folder or glob, not a generated image.")
     ] = None,
     seconds: Annotated[float, typer.Option(help="How long to measure.")] = 10.0,
+    size: Size = None,
+    device: Device = None,
     exact: Annotated[
         bool, typer.Option("--exact", help="Run on the CPU in float32, not in bf16 or fp16.")
     ] = False,
@@ -28,10 +31,10 @@ def bench(
 
     Example: scnet bench exported/ --images photos/
     """
-    from pipeline.release.registry import resolve_model
+    from scnet.api.loading import folder_of, load
     from scnet.files import write_json
-    from scnet.inference.detector import as_array, load
     from scnet.inference.latency import DEFAULT_IMAGE, PAUSE_SECONDS, measure
+    from scnet.inference.pictures import as_array
     from scnet.inference.sources import find_files, is_video
 
     if not 0 < seconds <= 3600:
@@ -40,12 +43,12 @@ def bench(
     pictures = [as_array(path) for path in islice(stills, MOST_IMAGES)]
     if images and not pictures:
         raise UserError(f"{images} has only videos, and --images needs still images.")
-    folder = resolve_model(model)
+    folder = folder_of(model)
     given = (
         f"{len(pictures)} from {images}" if images else "generated, {}x{}".format(*DEFAULT_IMAGE)
     )
     with claim_file(json, FileKind.TIMINGS, *folder.glob("model.*")):
-        detector = load(folder, exact=exact)
+        detector = load(folder, device=device, exact=exact).using(size=size)
         latency = measure(detector, pictures, seconds)
         if json:
             write_json(json, latency.figures() | {"size": detector.card.size, "images": given})

@@ -24,14 +24,13 @@ def compare(
 
     Example: scnet compare scnet/ control/ street.jpg field.jpg --out compare.png
     """
-    from pipeline.release.registry import resolve_model
+    from scnet.api.loading import load
     from scnet.evaluation import sheet
     from scnet.evaluation.compare import comparison_sheet
-    from scnet.inference.detector import load
 
     if len(images) > MAX_IMAGES:
         raise UserError(f"One picture holds up to {MAX_IMAGES} images, not {len(images)}.")
     with sheet.claim(out, images):
-        detectors = [(name, load(resolve_model(name))) for name in (left, right)]
+        detectors = [(name, load(name)) for name in (left, right)]
         sheet.save(out, comparison_sheet(detectors, images, threshold))
     say(f"Wrote the comparison to {out}")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from pipeline.cli.options import Device
+from pipeline.cli.options import Device, Size
 
 
 def evaluate(
@@ -20,6 +20,7 @@ def evaluate(
     threshold: Annotated[
         float | None, typer.Option(help="For precision and recall. Default: that of the best F1.")
     ] = None,
+    size: Size = None,
     device: Device = None,
 ) -> None:
     """Score a model on a split of a dataset, with COCO's metrics.
@@ -29,7 +30,14 @@ def evaluate(
     from scnet.api import evaluating
 
     result = evaluating.evaluate(
-        model, source, split=split, threshold=threshold, device=device, json=json, results=results
+        model,
+        source,
+        split=split,
+        threshold=threshold,
+        size=size,
+        device=device,
+        json=json,
+        results=results,
     )
     if result:
         print(result)

@@ -19,7 +19,7 @@ def heatmap(
     """
     from pipeline.release.registry import resolve_model
     from scnet.evaluation import sheet
-    from scnet.inference.detector import as_array
+    from scnet.inference.pictures import as_array
     from scnet.model.card import read_card
 
     with sheet.claim(out, [image]):

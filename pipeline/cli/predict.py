@@ -9,10 +9,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from pipeline.cli.options import Classes, Device, Size, class_names
 from scnet.errors import UserError
 from scnet.outputs import FileKind, claim_file
 from scnet.progress import progress, say
@@ -36,6 +37,10 @@ def predict(
     threshold: Annotated[
         float | None, typer.Option(help="Keep scores above this. Default: the model's own.")
     ] = None,
+    classes: Classes = None,
+    size: Size = None,
+    iou: Annotated[float | None, typer.Option(help="The IoU of NMS. Default: the model's.")] = None,
+    device: Device = None,
     ids: Annotated[
         Path | None, typer.Option(help="Make --json ready for scoring against this COCO file.")
     ] = None,
@@ -53,8 +58,8 @@ def predict(
 
     Example: scnet predict model/ photos/ --json found.json --draw drawn/
     """
-    from pipeline.release.registry import resolve_model
-    from scnet.inference.detector import check_threshold, load
+    from scnet.api.loading import folder_of, load
+    from scnet.inference.detections import check_threshold
     from scnet.inference.drawings import Drawings
     from scnet.inference.predict import Predictor, Skipped
     from scnet.inference.results import ImageIds, results_file
@@ -64,8 +69,11 @@ def predict(
 
     if (stream := stream_among(inputs, seconds)) and cluster:
         raise UserError("A camera or a stream must be the only input, without --cluster.")
+    if cluster and device is not None:
+        raise UserError("--cluster uses the GPUs of all nodes, so it takes no --device.")
+    options: dict[str, Any] = {"classes": class_names(classes), "size": size, "iou": iou}
     paths = [] if stream else inputs
-    folder, passed_over = resolve_model(model), Counter[str]()
+    folder, passed_over = folder_of(model), Counter[str]()
     card, files, image_ids = read_card(folder), find_files(paths, passed_over), ImageIds(ids)
     shown = kept = card.threshold if threshold is None else threshold
     check_threshold(shown)
@@ -78,7 +86,8 @@ def predict(
 
     with ExitStack() as stack:
         stack.enter_context(claim_file(json, FileKind.RESULTS, ids, *folder.glob("model.*")))
-        detector = load(folder, exact=exact)  # a damaged model fails here, before Ray starts
+        # A damaged model or a wrong option fails here, before Ray starts.
+        detector = load(folder, device=device, exact=exact).using(**options)
         drawings = Drawings.create(draw, paths, card.classes, shown) if draw else None
         if stream:
             reader = stack.enter_context(closing(StreamReader(stream, seconds)))
@@ -87,7 +96,7 @@ def predict(
         elif cluster:
             from pipeline.cluster.ray_predict import predict_on_cluster
 
-            results = predict_on_cluster(folder, files, kept, drawings, exact=exact)
+            results = predict_on_cluster(folder, files, kept, drawings, exact=exact, **options)
         else:
             results = Predictor(detector, kept, drawings)(files)
 

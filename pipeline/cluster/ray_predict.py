@@ -12,7 +12,7 @@ from pipeline.cluster.connection import connected
 from pipeline.cluster.model_files import pack, unpacked
 from pipeline.cluster.resources import nodes, prediction_resources
 from pipeline.cluster.waiting import wait_for_nodes
-from scnet.inference.detector import load
+from scnet.api.loading import load
 from scnet.inference.drawings import Drawings
 from scnet.inference.predict import Prediction, Predictor, Skipped
 from scnet.model.card import read_card
@@ -27,6 +27,7 @@ def predict_on_cluster(
     drawings: Drawings | None,
     *,
     exact: bool,
+    **options: Any,
 ) -> Iterator[Prediction | Skipped]:
     """What a `Predictor` gives, in the same order, from one worker a GPU or else one a core."""
     paths = [os.fsencode(path) for path in files]
@@ -43,7 +44,7 @@ def predict_on_cluster(
         blocks = max(workers.count, len(paths) // FILES_PER_BLOCK)
         results = ray.data.from_items(paths, override_num_blocks=blocks).map_batches(
             _Worker,
-            fn_constructor_args=([model_files], Path.cwd(), threshold, drawings, exact),
+            fn_constructor_args=([model_files], Path.cwd(), threshold, drawings, exact, options),
             batch_size=max(len(paths) // blocks, 1),
             batch_format="pyarrow",
             compute=ray.data.ActorPoolStrategy(size=workers.count),
@@ -62,9 +63,10 @@ class _Worker:
         threshold: float | None,
         drawings: Drawings | None,
         exact: bool,
+        options: dict[str, Any],
     ) -> None:
         with unpacked(ray.get(model[0])) as folder:
-            self.predictor = Predictor(load(folder, exact=exact), threshold, drawings)
+            self.predictor = Predictor(load(folder, exact=exact), threshold, drawings, **options)
         if here.is_dir():  # where relative paths start
             os.chdir(here)
 

@@ -27,6 +27,7 @@ def evaluate(
     *,
     split: str = "val",
     threshold: float | None = None,
+    size: int | None = None,
     device: Device = None,
     json: Source | None = None,
     results: Source | None = None,
@@ -37,6 +38,7 @@ def evaluate(
     Args:
         split: "train", "val", "test", or "all" for every image.
         threshold: For precision and recall. The default is the one with the best F1.
+        size: The input's longest side, in place of the model's own.
         json: A file for the metrics.
         results: A COCO results file to write. If the split has no labels, the result is None.
     """
@@ -57,6 +59,7 @@ def evaluate(
         claim_file(results, FileKind.RESULTS, *inputs),
     ):
         detector = model if isinstance(model, Detector) else load(str(folder), device=device)
+        detector = detector.using(size=size)
         dataset = open_dataset(Path(source), whole=split == "all")
         split = "val" if split == "all" else split
         scored = _to_score(dataset, split, folder)

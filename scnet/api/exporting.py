@@ -5,8 +5,9 @@ from pathlib import Path
 from scnet.api.loading import Model, Source, folder_of
 from scnet.data.prepare import open_dataset
 from scnet.errors import UserError, refuse_unknown
+from scnet.inference.class_filter import ClassFilter
 from scnet.inference.detector import Detector
-from scnet.model.card import CARD, ExportFormat
+from scnet.model.card import CARD, ExportFormat, read_card
 from scnet.outputs import claim_folder
 from scnet.progress import say
 
@@ -34,6 +35,13 @@ def export(
         raise UserError("int8 takes the dataset to calibrate on, as in int8='data/'.")
     folder, out = folder_of(model, trained=True), Path(out)
     check_export(folder, out)
+    card = read_card(folder)
+    plain = card, ClassFilter(card.classes, card.threshold)
+    if isinstance(model, Detector) and (model.card, model.filter) != plain:
+        raise UserError(
+            f"An export takes its settings from {folder / CARD}, and this detector has others. "
+            "Set them in that file, and export the folder."
+        )
     origin = folder if isinstance(model, Detector) else Path(model)  # an alias may have moved
     with claim_folder(out, CARD, origin, overwrite=overwrite):
         calibration = open_dataset(Path(int8)).split("train") if int8 else None

@@ -4,7 +4,7 @@ import contextlib
 import os
 import shutil
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,12 +16,14 @@ from scnet.config.start import DEFAULT_MODEL, SCRATCH, pretrained_start, startin
 from scnet.data.prepare import open_dataset
 from scnet.data.readers.layouts import IMAGES
 from scnet.devices import Device, choose_device
-from scnet.errors import UserError
+from scnet.errors import UserError, refuse_unknown
 from scnet.inference.detector import Detector
 from scnet.model.card import CARD, check_model_out, read_card, read_trained_card
+from scnet.model.spec import MODELS
 from scnet.outputs import claim_folder
 from scnet.progress import say
 from scnet.training.headline import headline
+from scnet.training.recipe import Recipe
 
 if TYPE_CHECKING:
     from scnet.training.run import Run
@@ -67,6 +69,7 @@ def train_model(
     **options: Any,
 ) -> None:
     """`train`, without loading the result."""
+    _check_options(options)
     _check_workers(workers, device)
     check_model_out(out, exported=False)
     parent = None if from_ is None or from_ == SCRATCH else folder_of(from_, trained=True).resolve()
@@ -92,6 +95,12 @@ def train_model(
     say(f"{headline(metrics)}. Wrote the model to {out}")
 
 
+def _check_options(options: Mapping[str, Any]) -> None:
+    settings = [field.name for field in fields(Recipe)]
+    unknown = [key for key in options if key not in settings and not key.startswith("model.")]
+    refuse_unknown(unknown, train_model, *settings)
+
+
 def _check_workers(workers: int, device: Device) -> None:
     if not isinstance(workers, int) or workers < 1:
         raise UserError(f"workers is the number of training processes, 1 or more, not {workers!r}.")
@@ -108,6 +117,8 @@ def _paths(given: Source | Iterable[Source]) -> list[Path]:
 
 
 def _network(model: str | None, parent: Path | None) -> RunConfig:
+    if model and model not in MODELS and (Path(model) / CARD).exists():
+        raise UserError(f"{model} is a trained model. Start from it with --from, or from_=.")
     config = RunConfig(model or DEFAULT_MODEL)
     if parent is None:
         return config

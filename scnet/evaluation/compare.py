@@ -8,7 +8,8 @@ import numpy as np
 from scnet.data.draw import draw
 from scnet.data.letterbox import size_of
 from scnet.evaluation.sheet import Panel, arrange, to_panel
-from scnet.inference.detector import Detector, as_array
+from scnet.inference.detector import Detector
+from scnet.inference.pictures import as_array
 
 
 def comparison_sheet(

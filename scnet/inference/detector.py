@@ -2,35 +2,34 @@
 
 from __future__ import annotations
 
-import io
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
+from dataclasses import replace
+from itertools import batched
+from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from scnet.data.images import Decoded, decode, decode_with_size
 from scnet.data.letterbox import Size, input_size, restore, size_of
-from scnet.data.pixel_range import PixelRange, to_8_bit
 from scnet.devices import Device, choose_device
-from scnet.errors import UserError
-from scnet.inference.detections import Detections, check_threshold
+from scnet.errors import UserError, refuse_unknown
+from scnet.inference.class_filter import Class, ClassFilter, Threshold
+from scnet.inference.detections import Detections
+from scnet.inference.pictures import Picture, as_array, from_bgr, read_file
 from scnet.inference.runtime import Runtime
 from scnet.inference.tiles import detect_in_tiles
 from scnet.model.card import ModelCard, read_card
 from scnet.pretrained import model_folder
 
 if TYPE_CHECKING:
-    from PIL.Image import Image
-
     from scnet.inference.predict import DetectedFrame
     from scnet.inference.streams import Source
     from scnet.model.network import SCNet
-
-    Picture = str | os.PathLike[str] | bytes | np.ndarray | Image
 
 _REDUCED_SIDE = 1000  # a JPEG is decoded at 1/2, 1/4 or 1/8 size, but not below this side
 
@@ -43,6 +42,7 @@ class Detector:
         self.runtime = runtime
         self.card = runtime.card
         self.classes = runtime.card.classes
+        self.filter = ClassFilter(self.classes, self.card.threshold)
         self._lock = threading.Lock()  # runtimes reuse their buffers
 
     @classmethod
@@ -59,21 +59,75 @@ class Detector:
 
         return cls(TorchRuntime(network, card))
 
+    def using(
+        self,
+        threshold: Threshold | None = None,
+        *,
+        classes: Class | Iterable[Class] | None = None,
+        size: int | None = None,
+        iou: float | None = None,
+        **unknown: None,
+    ) -> Detector:
+        """A detector with other settings, which shares this one's network.
+
+        Args:
+            threshold: Scores must exceed it. A mapping gives some classes their own.
+            classes: The names or indices of the classes to report.
+            size: An image's longest side at the network, in pixels.
+            iou: NMS drops a box that overlaps a better one of its class by more than this.
+        """
+        refuse_unknown(unknown, self.using)
+        other = copy(self)
+        other.filter = self.filter.changed(threshold, classes)
+        if size is not None:
+            if not isinstance(size, Integral):
+                raise UserError(f"size is the longest side in pixels, one number, not {size!r}.")
+            other.card = replace(other.card, size=int(size))
+        if iou is not None:
+            if not isinstance(iou, Real) or not 0 <= iou <= 1:
+                raise UserError(f"iou must be from 0 to 1, not {iou!r}.")
+            other.card = replace(other.card, nms_iou=float(iou))
+        if other.card is not self.card:
+            other.runtime = self.runtime.with_card(other.card)
+        return other
+
+    def replicas(self, count: int) -> list[Detector]:
+        """Up to `count` detectors like this one, which run at the same time."""
+        replicas = []
+        for runtime in self.runtime.replicas(count):
+            replicas.append(replica := copy(self))
+            if runtime is not self.runtime:
+                replica.runtime, replica._lock = runtime, threading.Lock()
+        return replicas
+
     @overload
     def __call__(
-        self, images: list[Any] | tuple[Any, ...], threshold: float | None = None
-    ) -> list[Detections]: ...
+        self, images: list[Any] | tuple[Any, ...], threshold: Threshold | None = None, *,
+        bgr: bool = False, **options: Any,
+    ) -> list[Detections]: ...  # fmt: skip
 
     @overload
-    def __call__(self, images: Picture, threshold: float | None = None) -> Detections: ...
+    def __call__(
+        self, images: Picture, threshold: Threshold | None = None, *,
+        bgr: bool = False, **options: Any,
+    ) -> Detections: ...  # fmt: skip
 
-    def __call__(self, images: Any, threshold: float | None = None) -> Any:
+    def __call__(
+        self, images: Any, threshold: Threshold | None = None, *, bgr: bool = False, **options: Any
+    ) -> Any:
         """Detects in a path, a file's bytes, an RGB array or a PIL image; a list gives a list.
 
-        Boxes are xyxy in the upright image's own pixels. `threshold` defaults to the model's.
+        Boxes are xyxy in the upright image's own pixels. Set `bgr` for OpenCV's arrays.
+        `threshold` and `options` (`classes`, `size`, `iou`) are those of `using`.
         """
-        threshold = self.card.threshold if threshold is None else threshold
-        check_threshold(threshold)
+        if options or threshold is not None:
+            return self.using(threshold, **options)(images, bgr=bgr)
+        threshold = self.filter.lowest
+        if bgr:
+            if isinstance(images, list | tuple):
+                parts = batched(map(from_bgr, images), self.runtime.batch, strict=False)
+                return [found for part in parts for found in self(part)]
+            images = from_bgr(images)
         if self.card.tiles:
             if isinstance(images, list | tuple):
                 return [self._detect_in_tiles(image, threshold) for image in images]
@@ -96,11 +150,14 @@ class Detector:
         """Detects in each frame of a video file, a camera (by index) or a stream (by address).
 
         A live source gives its newest frame at each step, and reconnects if it drops.
-        `threshold` and `options` are those of a call.
+        `threshold` and `options` are those of `using`.
         """
         from scnet.inference.predict import Predictor, detect_frames
 
         return detect_frames(Predictor(self, threshold, **options), source)
+
+    def __repr__(self) -> str:
+        return f"<Detector of {len(self.classes)} classes, in {self.describe()}>"
 
     def describe(self) -> str:
         """For example `OpenVINO fp32 at 320 px`."""
@@ -113,17 +170,30 @@ class Detector:
         """The final boxes of each image of a batch, from the runtime's proposals."""
         found = []
         for image, *own in zip(images, *proposals, strict=True):
-            boxes, scores, labels = self.runtime.select(threshold, *own)
+            boxes, scores, labels = self._select(threshold, *own)
             boxes = restore(boxes, size_of(image), self.card.size)
             inside = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)  # drops boxes in the padding
-            found.append(Detections(boxes[inside], scores[inside], labels[inside]))
+            found.append(self._result(boxes[inside], scores[inside], labels[inside]))
         return found
 
     def read(self, image: Picture) -> tuple[np.ndarray, Size]:
         """The image's pixels and its full size. A JPEG that is seen whole may be reduced."""
         if isinstance(image, bytes | str | os.PathLike) and not self.card.tiles:
-            return _decoded(image, max(self.card.size, _REDUCED_SIDE), self.card.pixel_range)[:2]
+            return read_file(image, max(self.card.size, _REDUCED_SIDE), self.card.pixel_range)[:2]
         return (pixels := as_array(image, self.card.pixel_range)), size_of(pixels)
+
+    def _select(
+        self, threshold: float, boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray
+    ) -> Detections:
+        """`Runtime.select`, where unwanted boxes go first, so that they use up no limit."""
+        if (floors := self.filter.floors) is not None:
+            scores = np.where(scores > floors[labels], scores, 0)
+        return self.runtime.select(threshold, boxes, scores, labels)
+
+    def _result(self, boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> Detections:
+        found = Detections(boxes, scores, labels, self.classes, self.card.pixel_range)
+        floors = self.filter.floors  # again, since Soft-NMS lowers scores
+        return found if floors is None else found[scores > floors[labels]]
 
     def _detect(self, images: Sequence[np.ndarray], threshold: float) -> list[Detections]:
         with self._lock:
@@ -132,8 +202,9 @@ class Detector:
 
     def _detect_in_tiles(self, image: Picture, threshold: float) -> Detections:
         pixels, runtime = as_array(image, self.card.pixel_range), self.runtime
+        select = self.using(threshold=0)._select  # a piece of an object may have a low score
         with self._lock:
-            return detect_in_tiles(runtime, self.card, runtime.select, pixels, threshold)
+            return self._result(*detect_in_tiles(runtime, self.card, select, pixels, threshold))
 
     def _detect_by_shape(self, images: Sequence[np.ndarray], threshold: float) -> list[Detections]:
         """Batches only images of one padded shape: more padding would change their results."""
@@ -173,37 +244,12 @@ def load(folder: str | os.PathLike[str], *, device: Device = None, exact: bool =
     from scnet.model.weights import load_network
 
     network, card = load_network(folder)
-    network.to(choose_device(device))
+    if (device := choose_device(device)) != "cpu":
+        from scnet.gpu import require_gpu
+
+        require_gpu()
+        network.to(device)
     return Detector(Detector.from_network(network, card, graphs=True).runtime, folder)
-
-
-def as_array(image: Picture, pixel_range: PixelRange | None = None) -> np.ndarray:
-    """Upright (H, W, 3) uint8 RGB pixels from anything that a detector accepts."""
-    if isinstance(image, np.ndarray):
-        if pixel_range and image.dtype == np.uint16:
-            image = to_8_bit(np.dstack([image] * 3) if image.ndim == 2 else image, pixel_range)
-        if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
-            raise UserError(
-                f"An image array must be (height, width, 3) uint8 RGB, not {image.shape} "
-                f"{image.dtype}."
-            )
-        return image
-    if isinstance(image, bytes | str | os.PathLike):
-        return _decoded(image, None, pixel_range).pixels
-    return _from_pillow(image, pixel_range)
-
-
-def _decoded(
-    file: bytes | str | os.PathLike[str], longest: int | None, pixel_range: PixelRange | None
-) -> Decoded:
-    if isinstance(file, bytes):
-        return decode_with_size(file, longest, pixel_range)
-    try:
-        return decode_with_size(Path(file).read_bytes(), longest, pixel_range)
-    except OSError as error:
-        raise UserError(f"Cannot read {file}: {error.strerror}.") from error
-    except UserError as error:
-        raise UserError(f"Cannot read {file}: {error}") from error
 
 
 def enlarged(found: Detections, pixels: np.ndarray, size: Size) -> Detections:
@@ -211,19 +257,4 @@ def enlarged(found: Detections, pixels: np.ndarray, size: Size) -> Detections:
     if size == size_of(pixels):
         return found
     boxes = found.boxes / np.tile(size_of(pixels), 2) * np.tile(size, 2)
-    return Detections(boxes.astype(np.float32), found.scores, found.labels)
-
-
-def _from_pillow(image: Image, pixel_range: PixelRange | None) -> np.ndarray:
-    from PIL import Image, ImageOps
-
-    if not isinstance(image, Image.Image):
-        raise UserError(
-            f"An image is a path, bytes, an RGB array or a PIL image, not {type(image).__name__}."
-        )
-    image = ImageOps.exif_transpose(image)
-    if image.mode == "RGB" and not image.has_transparency_data:
-        return as_array(np.asarray(image))
-    file = io.BytesIO()  # the decoder has the rules for alpha and 16 bits
-    image.save(file, "PNG" if image.has_transparency_data else "TIFF")
-    return decode(file.getvalue(), None, pixel_range)
+    return replace(found, boxes=boxes.astype(np.float32))

@@ -15,8 +15,9 @@ import numpy as np
 from scnet.data.letterbox import size_of
 from scnet.errors import UserError
 from scnet.inference.detections import Detections
-from scnet.inference.detector import Detector, as_array, enlarged
+from scnet.inference.detector import Detector, enlarged
 from scnet.inference.drawings import Drawings
+from scnet.inference.pictures import as_array
 from scnet.inference.sources import is_video
 from scnet.inference.streams import Source, StreamReader, is_stream
 from scnet.inference.video import Frame, VideoReader
@@ -52,15 +53,13 @@ class Predictor:
         self, detector: Detector, threshold: Any = None, drawings: Drawings | None = None,
         **options: Any,
     ) -> None:  # fmt: skip
-        """`threshold` and `options` are those of a call to the detector."""
-        self.detector, self.drawings = detector, drawings
-        self.options = options | {"threshold": threshold}
-        self.read = detector.read
+        """`threshold` and `options` are those of `Detector.using`."""
+        self.detector, self.drawings = detector.using(threshold, **options), drawings
+        self.read = self.detector.read
         self.threads = min(usable_cores(), _MOST_THREADS)
         self.idle: SimpleQueue[Detector] = SimpleQueue()
-        for runtime in detector.runtime.replicas(self.threads):
-            # A runtime that has no replicas stays behind its own detector's lock.
-            self.idle.put(detector if runtime is detector.runtime else Detector(runtime))
+        for replica in self.detector.replicas(self.threads):
+            self.idle.put(replica)
 
     def __call__(self, files: Iterable[Path]) -> Iterator[Prediction | Skipped]:
         for videos, paths in groupby(files, is_video):
@@ -101,7 +100,7 @@ class Predictor:
     def frames(self, video: VideoReader | StreamReader) -> Iterator[DetectedFrame]:
         """Each frame has its detections drawn on it, if drawings are wanted."""
         if video.live:  # reading ahead would give old frames
-            return map(partial(self._frame, partial(self.detector, **self.options)), video)
+            return map(partial(self._frame, self.detector), video)
         return overlapped(partial(self._frame, self._detect), video, self.threads)
 
     def _frame(self, detect: Callable[[np.ndarray], Any], frame: Frame) -> DetectedFrame:
@@ -112,7 +111,7 @@ class Predictor:
     def _detect(self, pixels: np.ndarray) -> Detections:
         detector = self.idle.get()
         try:
-            return detector(pixels, **self.options)
+            return detector(pixels)
         finally:
             self.idle.put(detector)
 

@@ -4,6 +4,7 @@ import platform
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from copy import copy
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +30,12 @@ class Runtime(ABC):
         # The most proposals that go through NMS. About ten cells propose each object, and
         # `max_detections` is three times the objects of the fullest training image.
         self.candidates = max(_FEWEST_CANDIDATES, card.max_detections * 10 // 3)
+
+    def with_card(self, card: ModelCard) -> Runtime:
+        """A runtime with another size or NMS. It shares this one's network and buffers."""
+        other = copy(self)
+        other.card = card
+        return other
 
     def prepare(self, images: Sequence[np.ndarray]) -> np.ndarray:
         """(N, H, W, 3) uint8 from RGB images that letterbox to one shape."""

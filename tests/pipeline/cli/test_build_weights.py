@@ -15,7 +15,7 @@ def test_one_command_builds_all_three_models_compactly(tiny_vit, tmp_path, monke
     changes = [f"teacher={tiny_vit}", "model.width=0.25", "size=64", "batch=4", "epochs=1"]
     build_weights(tmp_path / "data", tmp_path / "out", minutes=1, changes=changes)
     assert capsys.readouterr().err.count("from sc-nano, which gave") == 2
-    assert scnet.load(tmp_path / "out/sc-small").card.spec.neck_block
+    assert scnet.load(tmp_path / "out/sc-small", exact=True).card.spec.neck_block
     dino = load_file(tmp_path / "out/sc-dino/model.safetensors")
     assert dino["adapter.fine.conv.weight"].dtype == torch.float16
     assert dino["encoder.projection"].any() and not any("body" in name for name in dino)

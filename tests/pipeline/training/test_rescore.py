@@ -20,5 +20,9 @@ def test_a_reused_model_takes_new_nms_settings_and_their_metrics(tmp_path):
     apply_nms(model, Recipe(nms_iou=0.05), data)
     card, metrics = read_card(model), read_json(model / "metrics.json")
     assert card.nms_iou == 0.05
-    assert card.metrics == evaluate(scnet.load(model), Dataset(data)).metrics != before.metrics
+    assert (
+        card.metrics
+        == evaluate(scnet.load(model, exact=True), Dataset(data)).metrics
+        != before.metrics
+    )
     assert (metrics["ap"], metrics["steps"]) == (card.metrics["ap"], 30)

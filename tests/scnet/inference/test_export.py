@@ -198,4 +198,4 @@ def test_latency_is_split_into_its_steps(exports, picture):
 @pytest.mark.parametrize(("runtime", "name"), [("torch", "PyTorch"), ("openvino", "OpenVINO")])
 def test_a_spec_is_timed_in_the_runtime_asked_for(model, runtime, name, tmp_path):
     write_untrained(tmp_path, read_card(model).spec, 2, 64, runtime)
-    assert measure(scnet.load(tmp_path), seconds=0.01).runtime.startswith(name)
+    assert measure(scnet.load(tmp_path, exact=True), seconds=0.01).runtime.startswith(name)

@@ -105,7 +105,7 @@ def test_the_saved_model_is_the_best_one_validated(shapes, tmp_path):
     assert events[-1].metrics["loss"] < events[0].metrics["loss"]
     assert metrics["ap"] == max(event.metrics["ap"] for event in events) > 0
     assert json.loads((tmp_path / "m/metrics.json").read_text()) == metrics
-    assert scnet.load(tmp_path / "m").classes == shapes.classes
+    assert scnet.load(tmp_path / "m", exact=True).classes == shapes.classes
 
 
 KILLED_AT = """
@@ -218,7 +218,7 @@ def test_a_timm_backbone_comes_from_a_folder_that_the_model_then_does_not_need(s
     (tmp_path / "donor").rename(tmp_path / "gone")
     saved = load_file(tmp_path / "m/model.safetensors")["backbone.body.conv_stem.weight"]
     torch.testing.assert_close(saved, donor.conv_stem.weight)
-    assert scnet.load(tmp_path / "m").card.spec.backbone == "mobilenetv4_conv_small_035"
+    assert scnet.load(tmp_path / "m", exact=True).card.spec.backbone == "mobilenetv4_conv_small_035"
 
 
 def test_freezing_a_timm_backbone_leaves_its_later_pointwise_kernels():
