@@ -1,6 +1,6 @@
 """Inference speed and export accuracy, beside YOLO11n and YOLO26n.
 
-    python -m benchmarks.inference [--data bccd] [--minutes 1] [PART...]
+    python -m benchmarks.inference [PART...] [--data bccd] [--minutes 1] [--sizes 256 640]
 
 The parts are speed, outside, exports, commands, paper and soft-nms.
 """
@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import partial
+from itertools import cycle, islice, product
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +30,8 @@ from scnet.data.letterbox import fitted, input_size, resize, size_of
 from scnet.evaluation.evaluate import detect_split, evaluate
 from scnet.inference.agreement import generated_image
 from scnet.inference.detector import Detector
-from scnet.inference.export import export, write_export
-from scnet.inference.latency import measure
+from scnet.inference.export import CALIBRATION_IMAGES, export, write_export
+from scnet.inference.latency import PAUSE_SECONDS, measure
 from scnet.inference.nms import suppress
 from scnet.model.card import ExportFormat, ModelCard, read_card, write_card
 
@@ -38,6 +39,7 @@ PEERS = ("yolo11n", "yolo26n")
 LARGE_SETS = ("chess", "bccd", "aquarium")
 SMALL_SETS = ("voc100", "coco_tiny160")  # too small to learn from, so scored on training images
 TURN_SECONDS = 0.1
+PACED_CALLS = 4  # in a turn
 FOLDER_IMAGES = 1000
 ENVIRONMENT = dict(os.environ)  # before the peer's import limits every later command to one thread
 
@@ -53,9 +55,17 @@ def load_at(folder: Path, size: int) -> Detector:
     return scnet.load(folder)
 
 
-def peer_exported(weights: Path, shape: list[int]) -> Path:
-    """The peer at its quickest: in OpenVINO, with a fixed [height, width]."""
-    return Path(peer.yolo(weights).export(format="openvino", imgsz=shape))
+def peer_exported(weights: Path, shape: list[int], int8_on: str | None = None) -> Path:
+    """The peer at its quickest: in OpenVINO, with a fixed [height, width]. It is exported once."""
+    out = weights.with_name(f"{shape[0]}x{shape[1]}{'_int8' if int8_on else ''}_openvino_model")
+    if not out.exists():
+        options: dict[str, Any] = {}
+        if int8_on:  # on as many training images as ours
+            fraction = min(1.0, CALIBRATION_IMAGES / len(dataset(int8_on).split("train")))
+            data = str(peer.as_yolo_data(dataset(int8_on)))
+            options = {"quantize": 8, "data": data, "split": "train", "fraction": fraction}
+        Path(peer.yolo(weights).export(format="openvino", imgsz=shape, **options)).rename(out)
+    return out
 
 
 def samples(data: str, count: int = 8) -> list[np.ndarray]:
@@ -89,30 +99,55 @@ def in_turns(sides: dict[str, Sequence[Callable[[], object]]], turns: int = 30) 
     return {name: float(np.median(values)) for name, values in times.items()}
 
 
-def speed(data: str, size: int, ours: Path, peers: dict[str, Path]) -> Figures:
-    """From a decoded image to boxes through each side's public call, with the same file's AP."""
-    images, shape, truth = samples(data), input_shape(data, size), dataset(data)
+def paced(sides: dict[str, Sequence[Callable[[], object]]], turns: int = 15) -> dict[str, float]:
+    """The same with a pause before each call, as between a camera's frames."""
+    times: dict[str, list[float]] = {name: [] for name in sides}
+    for _ in range(turns):
+        for name, calls in sides.items():
+            calls[0]()  # a camera's last frame went through this side, not through another
+            for call in islice(cycle(calls), PACED_CALLS):
+                time.sleep(PAUSE_SECONDS)
+                times[name].append(clock(call))
+    return {name: float(np.median(values)) for name, values in times.items()}
+
+
+def speed(data: str, size: int, square: bool, ours: Path, peers: dict[str, Path]) -> Figures:
+    """From a decoded image to boxes through each side's public call, with the same file's AP.
+
+    Each ratio is to the faster of the two peers. With `square`, the timed images are cropped.
+    """
+    images, truth = samples(data), dataset(data)
+    if square:
+        side = min(size_of(images[0]))
+        images = [image[:side, :side].copy() for image in images]
+    shape = list(input_size(images[0], size)[::-1])
     calls: dict[str, Sequence[Callable[[], object]]] = {}
     figures: Figures = {}
-    for name, int8_on in (("sc-nano", None), ("sc-nano int8", data)):
-        detector = scnet.load(exported(ours, "openvino", int8_on))
+    for suffix, int8_on in (("", None), (" int8", data)):
+        name, detector = f"sc-nano{suffix}", scnet.load(exported(ours, "openvino", int8_on))
         calls[name] = [partial(detector, image) for image in images]
         figures[name] = coco_ap(truth, detect_split(detector, truth, "val"))
         pixels = detector.runtime.prepare(images[:1])
         calls[f"{name} network"] = [partial(detector.runtime.forward, pixels)]
-    for name, weights in peers.items():
-        network = peer.yolo(peer_exported(weights, shape))
+    for (model, weights), (suffix, int8_on) in product(
+        peers.items(), (("", None), (" int8", data))
+    ):
+        name, network = model + suffix, peer.yolo(peer_exported(weights, shape, int8_on))
         predict = partial(network.predict, imgsz=shape, verbose=False, conf=0.25, max_det=300)
         calls[name] = [partial(predict, image[..., ::-1].copy()) for image in images]
         figures[name] = coco_ap(truth, peer.detections(network, truth, shape))
         tensor = network.predictor.preprocess(images[:1])
         calls[f"{name} network"] = [partial(network.predictor.model, tensor)]
     cv2.setNumThreads(CORES)  # importing the peer switched OpenCV's threads off, for both sides
-    times = in_turns(calls)
-    for name, own in figures.items():
-        milliseconds, own["network_ms"] = times[name], round(times[f"{name} network"], 3)
-        ratio = min(times[other] for other in peers) / milliseconds
-        own |= {"median_ms": round(milliseconds, 3), "times_peer": round(ratio, 2)}
+    for pace, times in (("back_to_back", in_turns(calls, 15)), ("paced", paced(calls))):
+        floats, int8s = (min(times[model + suffix] for model in peers) for suffix in ("", " int8"))
+        for name, own in figures.items():
+            own[pace] = {
+                "median_ms": round(times[name], 3),
+                "network_ms": round(times[f"{name} network"], 3),
+                "times_float_peer": round(floats / times[name], 2),
+                "times_int8_peer": round(int8s / times[name], 2),
+            }
     return figures | {"image": size_of(images[0]), "input": shape[::-1]}
 
 
@@ -231,6 +266,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", help="all of them by default")
     parser.add_argument("--data", default="bccd", help="the set for speed and commands")
     parser.add_argument("--minutes", type=float, default=1, help="of each model's training")
+    parser.add_argument("--sizes", type=int, nargs="+", default=[256, 640], help="for speed")
     options = parser.parse_args()
     data = options.data
 
@@ -245,8 +281,9 @@ def main() -> None:
 
     for part in options.parts or ("speed", "outside", "exports", "commands", "paper", "soft-nms"):
         if part == "speed":
-            for size in (256, 640):
-                run(f"speed-{data}-{size}px", speed, data, size, *both(size))
+            for size, square in product(options.sizes, (True, False)):
+                name = f"speed-{data}-{size}px-{'square' if square else 'uncropped'}"
+                run(name, speed, data, size, square, *both(size))
         elif part == "outside":
             run("outside", outside, weights("sc-nano", "bccd"), "bccd")
         elif part == "exports":
