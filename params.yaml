@@ -40,7 +40,7 @@ finalists:
 
 release:
   format: openvino  # openvino, onnx or torch; the search times its candidates in it too
-  int8: false
+  int8: null  # null adds INT8 points where they cost under 0.5 AP; true: only INT8; false: none
 
 timing:  # where latency is measured
   threads: null  # null: all of the machine's

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
-# Any mapping with "ap" and "latency_ms": a trial of the search, or a released model.
-P = TypeVar("P", bound=Mapping[str, Any])
+# The share of a latency budget that a champion leaves free, since two timings of one file differ.
+HEADROOM = 0.1
+
+# A point is any mapping with "ap" and "latency_ms": a trial of the search, or a released model.
 
 
 def pareto[P: Mapping[str, Any]](points: Iterable[P]) -> list[P]:
@@ -27,6 +29,14 @@ def hypervolume[P: Mapping[str, Any]](points: Iterable[P], slowest_ms: float) ->
 
 def fits(latency_ms: float, budget_ms: float | None) -> bool:
     return budget_ms is None or latency_ms <= budget_ms
+
+
+def latency_limit(points: Iterable[Mapping[str, Any]], budget_ms: float | None) -> float | None:
+    """The budget less its headroom, or the whole budget if none of the points is that fast."""
+    if budget_ms is None:
+        return None
+    safe_ms = (1 - HEADROOM) * budget_ms
+    return safe_ms if any(point["latency_ms"] <= safe_ms for point in points) else budget_ms
 
 
 def best_within[P: Mapping[str, Any]](points: Iterable[P], budget_ms: float | None) -> P | None:

@@ -11,13 +11,14 @@ from pipeline.cluster.waiting import WAIT_MINUTES
 from scnet.config.presets import dotted, read_yaml
 from scnet.errors import UserError
 from scnet.model.card import RuntimeName
-from scnet.settings import parse
+from scnet.settings import optional, parse
 
 _LEAST = {
     **dict.fromkeys(("search.trials", "search.minutes", "finalists.count", "cluster.restarts"), 0),
     "cluster.wait_minutes": 0,
     **dict.fromkeys(("search.seeds", "timing.threads", "cluster.workers"), 1),
     "cluster.trial_workers": 1,
+    "release.minutes": 0,
 }
 
 
@@ -69,7 +70,8 @@ class Finalists:
 @dataclass(frozen=True)
 class Release:
     format: RuntimeName = "openvino"
-    int8: bool = False
+    int8: bool | None = None  # None adds INT8 points to the float ones
+    minutes: float | None = optional(None)  # None is the planned share of the whole budget
 
     def __post_init__(self) -> None:
         if self.int8 and self.format == "torch":

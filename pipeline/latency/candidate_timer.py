@@ -52,6 +52,6 @@ class CandidateTimer:
         with tempfile.TemporaryDirectory(prefix="scnet-") as name:
             folder = Path(name)
             write_untrained(
-                folder, config.spec, self._classes, size, release.format, int8=release.int8
+                folder, config.spec, self._classes, size, release.format, int8=bool(release.int8)
             )
             return pack(folder)

@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from mlflow.entities.model_registry import ModelVersion
 
-from pipeline.frontier import fits
+from pipeline.frontier import HEADROOM, fits, latency_limit
 from pipeline.project.folder import Project
-from pipeline.release.candidates import Candidate, prepare_version, version_key
+from pipeline.release.candidates import Candidate, Candidates
 from pipeline.release.record import CHAMPION, Point, ReleaseRecord, featured
 from pipeline.release.registry import version_uri
 from pipeline.release.versions import Versions
@@ -32,24 +31,24 @@ class Rival:
 
 
 def prepare_rivals(
-    project: Project, versions: Versions, finalists: Sequence[Candidate], out: Path
+    project: Project, versions: Versions, candidates: Candidates, finalists: Sequence[Candidate]
 ) -> list[Rival]:
     """The champion, then the most accurate version on this data that last fitted the budget."""
     champion, best = versions.champion(), versions.best_within(project.params.latency_budget_ms)
-    rivals = [_rival(project, versions, champion, True, finalists, out)] if champion else []
+    rivals = [_rival(project, versions, candidates, champion, True, finalists)] if champion else []
     if best and not (champion and champion.version == best.version):
         scored = [*finalists, *(rival.candidate for rival in rivals if rival.candidate)]
-        rivals.append(_rival(project, versions, best, False, scored, out))
+        rivals.append(_rival(project, versions, candidates, best, False, scored))
     return rivals
 
 
 def _rival(
     project: Project,
     versions: Versions,
+    candidates: Candidates,
     version: ModelVersion,
     is_champion: bool,
     scored: Sequence[Candidate],
-    out: Path,
 ) -> Rival:
     dataset, trained = Dataset(project.dataset), versions.folder(version, trained=True)
     if trained is None:
@@ -60,11 +59,8 @@ def _rival(
         held_out(dataset, "val", trained, lambda line: None)
     except UserError:
         return Rival(version, is_champion, problem="it has trained on the validation images")
-    key = version_key(trained, dataset, project.params.release)
-    if same := next((candidate for candidate in scored if candidate.key == key), None):
-        return Rival(version, is_champion, same)
     try:
-        return Rival(version, is_champion, prepare_version(project, version, versions, out))
+        return Rival(version, is_champion, candidates.of_version(version, scored))
     except DisagreementError:
         return Rival(version, is_champion, problem="its export in this format fails its check")
 
@@ -82,6 +78,7 @@ class Contest:
         dataset: Dataset,
     ) -> None:
         self._budget, self._points, self._versions = record["budget_ms"], points, versions
+        self._limit = latency_limit(record["frontier"], self._budget)
         self._challenger = candidates[featured(record)["name"]]
         self._holder = next((rival for rival in rivals if rival.is_champion), None)
         self._defender = self._holder.candidate if self._holder else None
@@ -95,7 +92,7 @@ class Contest:
         """Having won here at this budget counts, or a noisy timing could unseat a better model."""
         point = self._points[candidate.name]
         won = self._versions.has_won(candidate.version, self._budget, point["hardware"])
-        return won or fits(point["latency_ms"], self._budget)
+        return won or fits(point["latency_ms"], self._limit)
 
     def verdict(self, champion: ModelVersion | None) -> str:
         """Who won and by how much. `champion` is the winner's version."""
@@ -120,6 +117,8 @@ class Contest:
             sentences.append(
                 self._result(f"best new model, {self._challenger.name},", self._challenger)
             )
+        if not fits(self._points[winner.name]["latency_ms"], self._budget):
+            sentences.append(f"It met the budget before, but today {self._too_slow(winner)}.")
         if unknown := self._unknown_classes(winner):
             sentences.append(f"The champion was not trained on {_some(unknown)}, which score 0.")
         return " ".join(sentences)
@@ -137,10 +136,11 @@ class Contest:
 
     def _too_slow(self, candidate: Candidate) -> str:
         latency = self._points[candidate.name]["latency_ms"]
-        return f"it takes {latency:.2f} ms, over the budget of {self._budget:g} ms"
+        how = f"within {HEADROOM:.0%} of" if fits(latency, self._budget) else "over"
+        return f"it takes {latency:.2f} ms, {how} the budget of {self._budget:g} ms"
 
     def _unknown_classes(self, candidate: Candidate) -> list[str]:
-        known = read_card(candidate.deployed).classes
+        known = candidate.card.classes
         return [name for name in candidate.evaluation.class_ap if name not in known]
 
     def _what_the_alias_holds(self) -> str:

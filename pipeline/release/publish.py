@@ -36,8 +36,14 @@ def publish(
     search_run = read_json(study)["run_id"] if study.is_file() else None
     parent = _run(tracker, search_run, "release", digest("release", versions.dataset), None)
 
+    first = {candidate.run_id: candidate for candidate in reversed([*candidates.values()])}
+
     def run_of(candidate: Candidate) -> str:
-        return _run(tracker, candidate.run_id, candidate.name, candidate.key, parent)
+        """The run that trained it. Its other sizes and precisions each get a run under that."""
+        own = first.get(candidate.run_id, candidate)
+        if own is candidate or candidate.name not in candidates:
+            return _run(tracker, candidate.run_id, candidate.name, candidate.key, parent)
+        return _run(tracker, None, candidate.name, candidate.key, run_of(own))
 
     def register(candidate: Candidate) -> ModelVersion:
         folders = candidate.deployed, candidate.trained

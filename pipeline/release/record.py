@@ -1,5 +1,6 @@
 """What the `release` stage leaves beside its model folders, for the report and for clones."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
@@ -27,11 +28,15 @@ class Point(TypedDict):
     threshold: float
     metrics: dict[str, float]
     settings: dict[str, Any]  # how it differs from the base run
+    # 95% intervals of ap, ap50 and ap75, as [low, high]. The first release of scnet wrote none.
+    intervals: NotRequired[Mapping[str, Sequence[float]]]
     # Only points on the frontier are kept and registered.
     model: NotRequired[str]  # its folder, from the project's root
     uri: NotRequired[str]
     aliases: NotRequired[list[str]]
     test: NotRequired[dict[str, float]]
+    test_intervals: NotRequired[Mapping[str, Sequence[float]]]
+    gain_interval: NotRequired[Sequence[float]]  # of its AP less that of the next faster point
 
 
 class StoredVersion(TypedDict):
@@ -49,8 +54,9 @@ class ReleaseRecord(TypedDict):
     frontier: list[Point]  # fastest first
     dominated: list[Point]
     featured: str  # the champion, or else the best point within the budget, or the nearest to it
-    notes: list[str]  # on a budget that nothing fits, or a finalist that is left out
+    notes: list[str]  # on the latency budget
     # The first release of scnet wrote none of these.
+    left_out: NotRequired[list[str]]  # a sentence on each model that was not trained or released
     verdict: NotRequired[str]  # who holds `champion`, and why
     defender: NotRequired[str | None]  # the key of the version that held it before
     versions: NotRequired[list[StoredVersion]]  # the frontier's, and the champion

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import import_module, metadata
 from pathlib import Path
+from typing import cast
 
 import cv2
 import mlflow.pyfunc
@@ -17,7 +18,7 @@ from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec, Schema
 from mlflow.types.schema import Array
 
 import scnet
-from pipeline.frontier import fits
+from pipeline.frontier import best_within, latency_limit
 from pipeline.platforms import local_path
 from pipeline.release.record import CHAMPION, DATASET, KEY, Point, tags_of
 from pipeline.release.registry import DEPLOYED, TRAINED, fetch
@@ -111,11 +112,13 @@ class Versions:
 
     def best_within(self, budget_ms: float | None) -> ModelVersion | None:
         """Going by its tags, the most accurate version on this dataset that fits the budget."""
-        scored = (
-            version for version in self._tagged(DATASET, self.dataset) if "ap" in version.tags
-        )
-        fitting = (v for v in scored if fits(float(v.tags.get("latency_ms", "inf")), budget_ms))
-        return max(fitting, key=lambda version: float(version.tags["ap"]), default=None)
+        points = [
+            {"ap": float(v.tags["ap"]), "latency_ms": float(v.tags["latency_ms"]), "version": v}
+            for v in self._tagged(DATASET, self.dataset)
+            if {"ap", "latency_ms"} <= v.tags.keys()
+        ]
+        best = best_within(points, latency_limit(points, budget_ms))
+        return cast(ModelVersion, best["version"]) if best else None
 
     def folder(self, version: ModelVersion, *, trained: bool = False) -> Path | None:
         """A version's model folder, or None if it was local and has been deleted."""

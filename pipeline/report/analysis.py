@@ -10,6 +10,7 @@ from PIL import Image
 
 from scnet.data.letterbox import fitted, resize, size_of
 from scnet.data.shards import Dataset, Split
+from scnet.evaluation.bootstrap import Interval, interval, resample
 from scnet.evaluation.coco import match
 from scnet.evaluation.evaluate import Evaluation, describe, labelled_truth, sweep
 from scnet.evaluation.mistakes import Outcome, confusions, review, worst_images
@@ -55,6 +56,7 @@ class Matrix:
 class Analysis:
     evaluation: Evaluation
     objects: dict[str, int]  # by class
+    intervals: dict[str, Interval]  # of each class's AP
     sweep: dict[str, np.ndarray]  # precision, recall and F1 at each of THRESHOLDS that keeps a box
     pairs: Pairs
     matrix: Matrix
@@ -70,6 +72,7 @@ def analyse(dataset: Dataset, detections: np.ndarray, threshold: float) -> Analy
     return Analysis(
         evaluation=describe(scored),
         objects=dict(zip(dataset.classes, objects.tolist(), strict=True)),
+        intervals={name: interval(ap) for name, ap in resample(scored).class_ap.items()},
         sweep=sweep(*scored.verdicts(), scored.truth.objects, THRESHOLDS),
         pairs=pairs,
         matrix=matrix(pairs, dataset.classes),

@@ -16,6 +16,7 @@ def metrics(record: ReleaseRecord) -> dict[str, Any]:
     point = featured(record)
     return {
         **{name: point["metrics"][name] for name in HEADINGS},
+        **dict(zip(("ap_low", "ap_high"), point.get("intervals", {}).get("ap", ()), strict=False)),
         **({"test_ap": point["test"]["ap"]} if "test" in point else {}),
         "latency_ms": point["latency_ms"],
         "within_budget": fits(point["latency_ms"], record["budget_ms"]),

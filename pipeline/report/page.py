@@ -9,9 +9,10 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from pipeline.frontier import fits
 from pipeline.release.record import Point, ReleaseRecord, featured
 from pipeline.report.analysis import THRESHOLDS, Analysis
-from pipeline.report.axes import Axes, ticks
-from pipeline.report.choices import TrialRow, effects, spell
+from pipeline.report.axes import Axes, log_ticks, ticks
+from pipeline.report.choices import UNCHANGED, TrialRow, comparisons, spell
 from scnet.data.shards import Dataset
+from scnet.evaluation.bootstrap import RESAMPLES
 from scnet.evaluation.text import fraction
 from scnet.files import read_json
 from scnet.model.card import ModelCard
@@ -33,6 +34,7 @@ def render(
         lstrip_blocks=True,
     )
     environment.filters.update(fraction=fraction, spell=spell, ms=lambda value: f"{value:.2f}")
+    environment.filters["span"] = lambda ends: "{:z.3f} to {:z.3f}".format(*ends)
     scored_trials = [trial for trial in trials if trial["status"] == "complete"]
     return environment.get_template("page.html").render(
         record=record,
@@ -43,7 +45,9 @@ def render(
         near_copies=read_json(dataset.path / "summary.json").get("near_copies_across_splits"),
         trials=trials,
         scored_trials=scored_trials,
-        effects=effects(trials),
+        comparisons=comparisons(trials),
+        unchanged=UNCHANGED,
+        resamples=RESAMPLES,
         analysis=analysis,
         ranked=sorted(analysis.evaluation.class_ap.items(), key=lambda item: -item[1]),
         mean_curve=analysis.evaluation.mean_curve,
@@ -70,6 +74,8 @@ def _frontier_axes(record: ReleaseRecord, trials: Sequence[TrialRow]) -> Axes:
     points = [*record["frontier"], *record["dominated"], *trials]
     latencies = [point["latency_ms"] for point in points]
     budget = record["budget_ms"]
-    if budget is not None and budget < 2 * max(latencies):  # a far budget would squash the points
+    if budget and min(latencies) / 3 < budget < 3 * max(latencies):  # a far one squashes the points
         latencies.append(budget)
-    return Axes(1040, 380, ticks(latencies), ticks([point["ap"] for point in points]))
+    ends = [end for p in record["frontier"] for end in p.get("intervals", {}).get("ap", ())]
+    ap_ticks = ticks([*(point["ap"] for point in points), *ends])
+    return Axes(1040, 420, log_ticks(latencies), ap_ticks, log_x=True)

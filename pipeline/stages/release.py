@@ -1,16 +1,19 @@
 """Export the finalists, score and time the exported files, and register the frontier."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from pipeline.frontier import best_within, pareto
+from pipeline.frontier import HEADROOM, best_within, latency_limit, pareto
 from pipeline.project.folder import Project
-from pipeline.release.candidates import Candidate, prepare_candidate, time_candidates
+from pipeline.release.allowance import Allowance
+from pipeline.release.candidates import Candidate, Candidates, score_split, time_candidates
 from pipeline.release.champion import prepare_rivals
+from pipeline.release.finalists import Finalists
 from pipeline.release.publish import publish
 from pipeline.release.record import DETECTIONS, RECORD, Point, ReleaseRecord, write_record
 from pipeline.release.sharing import store_versions
@@ -18,12 +21,9 @@ from pipeline.release.versions import Versions
 from pipeline.search.trials import read_trials
 from pipeline.tracking.tracker import Tracker
 from scnet.data.shards import Dataset
-from scnet.errors import UserError
-from scnet.evaluation.evaluate import evaluate, has_objects
+from scnet.evaluation.evaluate import has_objects
 from scnet.files import check_replaceable, read_json, staged_folder, write_json
-from scnet.inference.agreement import DisagreementError
-from scnet.inference.detector import load
-from scnet.progress import progress, say
+from scnet.progress import say
 from scnet.training.headline import headline
 
 
@@ -40,18 +40,21 @@ def _release(project: Project, dataset: Dataset, tracker: Tracker) -> None:
     shutil.rmtree(project.released, ignore_errors=True)
 
     with staged_folder(project.released, RECORD) as folder, TemporaryDirectory() as scratch:
-        candidates, notes = _prepare(project, versions, folder)
-        rivals = prepare_rivals(project, versions, list(candidates.values()), Path(scratch))
+        maker = Candidates(project, versions, Path(scratch))
+        finalists = Finalists(project, maker, Allowance(project, dataset), folder)
+        candidates, left_out = finalists.prepare(Path(scratch))
+        rivals = prepare_rivals(project, versions, maker, list(candidates.values()))
         entrants = candidates | {r.candidate.name: r.candidate for r in rivals if r.candidate}
         timed = time_candidates(list(entrants.values()), project.params.timing)
         points = dict(zip(entrants, timed, strict=True))
-        record = _choose(project, [points[name] for name in candidates], notes)
+        record = _choose(project, [points[name] for name in candidates], left_out)
+        _add_gains(record["frontier"], candidates)
         for point in record["frontier"]:
             point["model"] = (project.released / point["name"]).relative_to(project.root).as_posix()
         _score_test_split(record["frontier"], dataset, folder)
         registered = publish(project, record, candidates, rivals, points, tracker, versions)
-        for point in record["dominated"]:
-            shutil.rmtree(folder / point["name"])
+        for unused in {*folder.iterdir()} - {folder / name for name in registered}:
+            shutil.rmtree(unused)
         record["versions"] = store_versions(versions, registered, folder)
         np.save(folder / DETECTIONS, candidates[record["featured"]].detections)
         write_record(folder, record)
@@ -60,40 +63,43 @@ def _release(project: Project, dataset: Dataset, tracker: Tracker) -> None:
     _summarise(record, project.released)
 
 
-def _prepare(
-    project: Project, versions: Versions, out: Path
-) -> tuple[dict[str, Candidate], list[str]]:
-    """The finalists whose exports pass their check, and a note on each of the others."""
-    finalists = read_json(project.finalists / "finalists.json")
-    candidates, notes = {}, []
-    with progress("Exporting and scoring", len(finalists)) as bar:
-        for line in finalists:
-            try:
-                candidates[line["name"]] = prepare_candidate(project, line, versions, out)
-            except DisagreementError as error:
-                notes.append(f"{line['name']} is left out, since {error}")
-            bar.advance()
-    if not candidates:
-        raise UserError(f"No export passed its check. Change `release` in params.yaml. {notes[0]}")
-    return candidates, notes
-
-
-def _choose(project: Project, points: Sequence[Point], notes: list[str]) -> ReleaseRecord:
+def _choose(project: Project, points: Sequence[Point], left_out: list[str]) -> ReleaseRecord:
     frontier, budget = pareto(points), project.params.latency_budget_ms
-    if not (best := best_within(frontier, budget)):
-        best = frontier[0]
-        notes.append(
-            f"No model fits the budget of {budget:g} ms. The nearest is {best['name']}, at "
-            f"{best['latency_ms']:.2f} ms.{_untrained_nearest(project, best)}"
-        )
+    best = best_within(frontier, latency_limit(frontier, budget)) or frontier[0]
+    earlier = project.finalists / "notes.json"  # what the stages before this one left out
     return ReleaseRecord(
         name=project.params.name,
         budget_ms=budget,
         frontier=frontier,
         dominated=[point for point in points if point not in frontier],
         featured=best["name"],
-        notes=notes,
+        notes=[] if budget is None else _budget_notes(project, frontier, best, budget),
+        left_out=(read_json(earlier) if earlier.exists() else []) + left_out,
     )
+
+
+def _budget_notes(
+    project: Project, frontier: Sequence[Point], best: Point, budget: float
+) -> list[str]:
+    if not (closest := best_within(frontier, budget)):
+        return [
+            f"No model fits the budget of {budget:g} ms. The nearest is {best['name']}, at "
+            f"{best['latency_ms']:.2f} ms.{_untrained_nearest(project, best)}"
+        ]
+    if closest["latency_ms"] <= (1 - HEADROOM) * budget:
+        return []
+    outcome = "No model has more room" if closest is best else "So it is passed over"
+    return [
+        f"{closest['name']} takes {closest['latency_ms']:.2f} ms, within {HEADROOM:.0%} of the "
+        f"budget of {budget:g} ms, and may miss it when timed again. {outcome}."
+    ]
+
+
+def _add_gains(frontier: Sequence[Point], candidates: Mapping[str, Candidate]) -> None:
+    for faster, point in pairwise(frontier):
+        own, other = (candidates[p["name"]].resampled for p in (point, faster))
+        if gain := own.gain_over(other):
+            point["gain_interval"] = gain
 
 
 def _untrained_nearest(project: Project, best: Point) -> str:
@@ -108,8 +114,9 @@ def _score_test_split(frontier: Sequence[Point], dataset: Dataset, folder: Path)
     """Called once the frontier is fixed, so the test split chooses nothing."""
     if "test" in dataset.splits and has_objects(dataset, "test"):
         for point in frontier:
-            metrics = evaluate(load(folder / point["name"]), dataset, "test").metrics
-            point["test"] = {name: metrics[name] for name in metrics if name.startswith("ap")}
+            _, result, resampled = score_split(folder / point["name"], dataset, "test")
+            point["test"] = {k: v for k, v in result.metrics.items() if k.startswith("ap")}
+            point["test_intervals"] = resampled.intervals()
 
 
 def _summarise(record: ReleaseRecord, out: Path) -> None:
@@ -118,5 +125,5 @@ def _summarise(record: ReleaseRecord, out: Path) -> None:
         figures = f"{headline(point['metrics'])}, {point['latency_ms']:.2f} ms"
         say(f"{point['name']}: {figures}  {point['uri']}{aliases}")
     say(f"Wrote the frontier's models to {out}")
-    for note in (*record["notes"], record["verdict"]):
+    for note in (*record["left_out"], *record["notes"], record["verdict"]):
         say(note)

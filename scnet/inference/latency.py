@@ -24,6 +24,7 @@ _WARM_UP = 3
 # A round times each model this often after a pause, and then back to back for at least this long.
 _PACED_RUNS = 4
 _BURST_RUNS, _BURST_SECONDS = 6, 0.02
+_SLOW_SECONDS = 0.2  # a slow model ends its runs at one pace once they have taken this long
 
 
 @dataclass(frozen=True)
@@ -91,14 +92,19 @@ def measure_together(
 def _rounds(detector: Detector, images: Sequence[np.ndarray]) -> Iterator[_Round]:
     paced_images = cycle(images)
     while True:
-        paced = []
-        for _ in range(_PACED_RUNS):
+        paced: list[tuple[float, ...]] = []
+        while _wants_more(paced, _PACED_RUNS):
             time.sleep(PAUSE_SECONDS)
             paced.append(_time_steps(detector, next(paced_images)))
         burst: list[tuple[float, ...]] = []
-        while len(burst) < _BURST_RUNS or burst[-1][-1] - burst[0][0] < _BURST_SECONDS:
+        while _wants_more(burst, _BURST_RUNS, _BURST_SECONDS):
             burst += [_time_steps(detector, image) for image in images]
         yield _Round(np.diff(paced).sum(1) * 1000, np.diff(burst) * 1000)
+
+
+def _wants_more(runs: Sequence[tuple[float, ...]], count: int, seconds: float = 0) -> bool:
+    taken = runs[-1][-1] - runs[0][0] if runs else 0
+    return taken < seconds or (len(runs) < count and taken < _SLOW_SECONDS)
 
 
 def _summarise(detector: Detector, rounds: Sequence[_Round], first: Sequence[_Round]) -> Latency:

@@ -24,9 +24,13 @@ selection (float[1] threshold) => (float[found, 6] detections) {{
     two = Constant <value_ints = [2]> ()
     zero = Constant <value_ints = [0]> ()
     box_column = Constant <value_int = 2> ()
-    class_spacing = Constant <value_floats = [{spacing:.1f}]> ()
+    four = Constant <value_ints = [4]> ()
     most = Constant <value_ints = [{most}]> ()
     overlap = Constant <value_floats = [{iou:.6f}]> ()
+    image_shape = Shape (image)
+    longest_side = ReduceMax (image_shape)
+    whole_spacing = Mul (longest_side, four)
+    class_spacing = Cast <to = 1> (whole_spacing)
     real_labels = Cast <to = 1> (labels)
     label_column = Unsqueeze (real_labels, two)
     class_shift = Mul (label_column, class_spacing)
@@ -74,7 +78,7 @@ def trace(network: SCNet) -> onnx.ModelProto:
 
 def add_selection(model: onnx.ModelProto, card: ModelCard) -> None:
     """Adds the input `threshold` and the output `detections`, after hard NMS within each class."""
-    text = _SELECTION.format(spacing=4 * card.size, most=card.max_detections, iou=card.nms_iou)
+    text = _SELECTION.format(most=card.max_detections, iou=card.nms_iou)
     selection = onnx.parser.parse_graph(text)
     model.graph.node.extend(selection.node)
     model.graph.input.extend(selection.input)

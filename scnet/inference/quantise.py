@@ -18,6 +18,7 @@ _FLOAT = [r"^(?!/network/).*", r"^/network/heads\.\d+/(?!tower).*", r"^/network/
 def quantise(model: onnx.ModelProto, samples: Sequence[np.ndarray]) -> onnx.ModelProto:
     """`model` with quantisation nodes, calibrated on letterboxed (H, W, 3) images."""
     nncf.set_log_level(logging.ERROR)
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # NNCF imports it
     with contextlib.redirect_stdout(io.StringIO()):  # NNCF draws progress bars there
         return nncf.quantize(
             model,

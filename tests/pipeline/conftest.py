@@ -181,6 +181,7 @@ def shrink():
             params["search"]["trial"],
         ):
             section |= {"minutes": None, "epochs": 1}
+        params["release"]["int8"] = False
         for key, value in ({"model.width": 0.25, "train.size": 64} | changes).items():
             *parents, last = key.split(".")
             section = params

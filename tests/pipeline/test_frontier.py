@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pipeline.frontier import best_within, hypervolume, pareto
+from pipeline.frontier import best_within, hypervolume, latency_limit, pareto
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -30,3 +30,8 @@ def test_best_within_a_budget():
     assert best_within(points, 9) is points[0]
     assert best_within(points, 5) is points[2]
     assert best_within(points, 0.5) is None
+
+
+@pytest.mark.parametrize(("budget", "limit"), [(None, None), (10, 9), (4.2, 4.2), (1, 1)])
+def test_a_budget_keeps_headroom_unless_no_point_has_any(budget, limit):
+    assert latency_limit([{"latency_ms": 4}, {"latency_ms": 9.5}], budget) == limit

@@ -94,19 +94,21 @@ class Stages:
         shutil.rmtree(Project(self.root).dataset, ignore_errors=True)
         shutil.copytree(self.materials / dataset, Project(self.root).dataset)
 
-    def run(self, names, budget=None, format="onnx"):
-        params = {"name": "pets", "latency_budget_ms": budget, "release": {"format": format}}
+    def run(self, names, budget=None, format="onnx", int8=False, sizes=(), **files):
+        params = {"name": "pets", "latency_budget_ms": budget}
+        params["release"] = {"format": format, "int8": int8}
         write_json(self.root / "params.yaml", params)
         project = Project(self.root)
         shutil.rmtree(project.finalists, ignore_errors=True)
         for name in names:
             shutil.copytree(self.materials / name, project.finalists / name)
         lines = [{"name": name, "settings": {}, "run_id": "0" * 32} for name in names]
+        lines[0]["sizes"] = sizes
         write_json(project.finalists / "finalists.json", lines)
+        for name, content in files.items():
+            write_json(project.finalists / f"{name}.json", content)
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(
-                "pipeline.release.candidates.TIMING_SECONDS", 0
-            )  # the fewest runs it allows
+            patch.setattr("pipeline.release.candidates.TIMING_SECONDS", (0, 0))  # one round
             release.run(project)
         report.run(project)
         return self.frontier
@@ -161,7 +163,7 @@ def stages(tmp_path, materials):
 def released(tmp_path_factory, materials):
     """A finished project. Tests only read it."""
     stages = Stages(tmp_path_factory.mktemp("released"), materials)
-    stages.run(["teacher", "broken", "quick", "slow"])
+    stages.run(["teacher", "broken", "quick", "slow"], notes=["<b>sc-dino</b> had no teacher."])
     return stages
 
 

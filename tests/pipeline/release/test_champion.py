@@ -31,7 +31,7 @@ def last_line(capsys):
 
 def score(project, model, dataset):
     folders = project.materials / model, project.materials / dataset
-    return evaluate(scnet.load(folders[0]), Dataset(folders[1])).metrics["ap"]
+    return evaluate(scnet.load(folders[0], exact=True), Dataset(folders[1])).metrics["ap"]
 
 
 def count_versions(project):
@@ -136,10 +136,11 @@ def test_the_budget_decides_who_competes_and_noise_does_not(project, last_line, 
         project.run(["quick"], budget)
         return project.champion.tags["name"]
 
-    assert run(1000, 999) == "teacher"
+    assert run(1000, 899) == "teacher"
     assert run(1000, 1001) == "teacher"
-    assert run(999, 1001) == "quick"
-    assert "but it takes 1001.00 ms, over the budget of 999 ms" in last_line()
+    assert "met the budget before, but today it takes 1001.00 ms, over the" in last_line()
+    assert run(1100, 1001) == "quick"
+    assert "but it takes 1001.00 ms, within 10% of the budget of 1100 ms" in last_line()
     assert run(2000, 1001) == "teacher"  # an earlier version of this data comes back
     assert run(0.5, 1001) == "teacher"
     assert last_line().endswith("though it takes 1001.00 ms, over the budget of 0.5 ms.")

@@ -37,6 +37,10 @@ def check_page(html, released):
     for point in released.frontier:
         assert f"scnet predict {point['uri']} image.jpg" in page.texts
         assert {f"{point['ap']:.3f}", f"{point['test']['ap']:.3f}"} <= set(page.texts)
+        for low, high in (*point["intervals"].values(), point["test_intervals"]["ap"]):
+            assert f"{low:.3f} to {high:.3f}" in page.texts
+    assert "<b>sc-dino</b> had no teacher." in page.texts
+    assert [page.texts.count(f"trial-0{n}") for n in (3, 4, 5)] == [1, 1, 1]
 
 
 def test_the_page_is_self_contained_and_names_stay_text(released):

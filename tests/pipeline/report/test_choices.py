@@ -1,44 +1,47 @@
 import pytest
 
-from pipeline.report.choices import effects
+from pipeline.report.choices import comparisons
 
 BASE = {"size": 256, "flip": True, "model.activation": "relu"}
 
 
-def trial(ap, latency_ms, status="complete", **changes):
+def trial(name, ap, latency_ms, status="complete", halfway_ap=None, **changes):
     settings = {key.replace("_", "."): value for key, value in changes.items()}
-    figures = {"ap": ap, "latency_ms": latency_ms, "status": status}
-    return {"settings": settings, "values": BASE | settings, **figures}
+    figures = {"ap": ap, "halfway_ap": halfway_ap, "latency_ms": latency_ms, "status": status}
+    return {"name": name, "settings": settings, "values": BASE | settings, **figures}
 
 
-def test_a_choice_is_not_credited_with_the_effect_of_another():
-    found = effects(
+def test_a_trial_is_compared_with_the_earlier_one_that_is_most_like_it():
+    first, larger, unflipped, failed = comparisons(
         [
-            trial(0.50, 2.0),
-            trial(0.70, 4.0, size=384),
-            trial(0.67, 4.0, size=384, flip=False),
-            trial(0.01, 6.0, "stopped", size=384, model_activation="mish"),
-            trial(None, None, "failed", size=64),
+            trial("a", 0.50, 2.0),
+            trial("b", 0.70, 4.0, size=384),
+            trial("c", 0.67, 4.0, size=384, flip=False),
+            trial("d", None, None, "failed", size=64),
         ]
     )
-    assert [(e.key, e.usual, e.value, e.ap, e.latency, e.other_changes) for e in found] == [
-        ("size", "256", "384", pytest.approx(0.2), pytest.approx(2), 0),
-        ("flip", "on", "off", pytest.approx(-0.03), pytest.approx(1), 0),
-        ("model.activation", "relu", "mish", None, pytest.approx(1.5), 0),
-    ]
+    assert (first.against, first.changes, first.ap) == (None, [], None)
+    assert (larger.against, larger.changes) == ("a", [("size", "256", "384")])
+    assert (larger.ap, larger.latency) == pytest.approx((0.2, 2))
+    assert (unflipped.against, unflipped.changes) == ("b", [("flip", "on", "off")])
+    assert (unflipped.ap, unflipped.latency) == pytest.approx((-0.03, 1))
+    assert (failed.ap, failed.latency, failed.halfway) == (None, None, False)
 
 
-def test_a_choice_that_got_its_trial_stopped_is_compared_halfway():
-    base, stopped = trial(0.5, 2.0), trial(0.1, 2.0, "stopped", flip=False)
-    (effect,) = effects([base | {"halfway_ap": 0.4}, stopped | {"halfway_ap": 0.1}])
-    assert (effect.ap, effect.halfway) == (pytest.approx(-0.3), True)
+def test_changes_that_were_made_together_get_one_figure():
+    changed = trial("b", 0.6, 3.0, size=384, flip=False, model_activation="mish")
+    _, found = comparisons([trial("a", 0.5, 2.0), changed])
+    assert [change.key for change in found.changes] == ["flip", "model.activation", "size"]
+    assert (found.ap, found.latency) == pytest.approx((0.1, 1.5))
 
 
-def test_choices_made_together_say_so():
-    found = effects([trial(0.5, 2.0), trial(0.6, 3.0, size=384, flip=False)])
-    assert [effect.other_changes for effect in found] == [1, 1]
-    assert {e.key: e.latency for e in found} == {"size": pytest.approx(1.5), "flip": 1}
+def test_a_stopped_trial_is_compared_halfway():
+    stopped = trial("b", 0.1, 2.0, "stopped", 0.1, flip=False)
+    _, found = comparisons([trial("a", 0.5, 2.0, "complete", 0.4), stopped])
+    assert (found.ap, found.halfway) == (pytest.approx(-0.3), True)
 
 
-def test_too_few_trials():
-    assert effects([]) == effects([trial(0.5, 2.0)]) == []
+def test_a_trial_with_a_score_is_preferred_to_a_more_similar_one_without():
+    untrained = trial("b", None, 9.0, "over budget", size=384)
+    *_, found = comparisons([trial("a", 0.5, 2), untrained, trial("c", 0.6, 3, size=384, flip=0)])
+    assert (found.against, found.ap) == ("a", pytest.approx(0.1))
