@@ -35,7 +35,7 @@ def claim_file(out: Path | None, kind: FileKind, *inputs: Path | None) -> Iterat
         yield
         return
     check_output_file(out, *inputs)
-    if out.exists() and not _holds(out, kind):
+    if out.exists() and not holds(out, kind):
         raise UserError(
             f"{out} exists, and is not one of scnet's {kind.name.lower()}. "
             "Name another file, or delete this one."
@@ -91,7 +91,8 @@ def claim_new_folder(out: Path) -> Iterator[None]:
         yield
 
 
-def _holds(path: Path, kind: FileKind) -> bool:
+def holds(path: Path, kind: FileKind) -> bool:
+    """Whether `path` is an empty file, or one of that kind that scnet wrote."""
     if not path.is_file():
         return False
     if not path.stat().st_size:

@@ -19,8 +19,18 @@ COMMANDS = (
 
 # The extra that brings each optional package.
 EXTRAS = {
-    "train": ("torch", "torchvision", "safetensors", "timm", "onnx", "nncf", "psutil", "scipy"),
-    "all": ("ray", "mlflow", "optuna", "dvc", "jinja2", "matplotlib", "fsspec", "requests"),
+    "train": (
+        "matplotlib",
+        "torch",
+        "torchvision",
+        "safetensors",
+        "timm",
+        "onnx",
+        "nncf",
+        "psutil",
+        "scipy",
+    ),
+    "all": ("ray", "mlflow", "optuna", "dvc", "jinja2", "fsspec", "requests"),
 }
 
 app = typer.Typer(

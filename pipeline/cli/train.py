@@ -39,17 +39,18 @@ def train(
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace another command's model in --out.")
     ] = False,
+    report: Annotated[bool, Option(help="Draw curves, confusions and mistakes in --out.")] = True,
 ) -> None:
     """Train a detector, or with class folders a backbone. Run it again to resume.
 
     Example: scnet train data/cells --out model --size 256 --minutes 2
     """
-    from scnet.api.training import train_model
+    from scnet.api import training
     from scnet.config.presets import assignments
 
     options = {"size": size, "epochs": epochs, "minutes": minutes, "batch": batch, "seed": seed}
     given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
-    train_model(
+    training.train(
         source,
         out,
         model=model,
@@ -60,6 +61,7 @@ def train(
         device=device,
         workers=workers,
         overwrite=overwrite,
+        report=report,
         settings=assignments(changes or ()),
         **given,
     )

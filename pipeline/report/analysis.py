@@ -12,15 +12,19 @@ from scnet.data.letterbox import fitted, resize, size_of
 from scnet.data.shards import Dataset, Split
 from scnet.evaluation.bootstrap import Interval, interval, resample
 from scnet.evaluation.coco import match
-from scnet.evaluation.evaluate import Evaluation, describe, labelled_truth, sweep
-from scnet.evaluation.mistakes import Outcome, confusions, review, worst_images
+from scnet.evaluation.evaluate import THRESHOLDS, Evaluation, describe, labelled_truth, sweep
+from scnet.evaluation.mistakes import (
+    Matrix,
+    Outcome,
+    Pairs,
+    confusions,
+    matrix,
+    review,
+    worst_images,
+)
 
 GALLERY_IMAGES = 9
 GALLERY_SIDE = 560
-MATRIX_CLASSES = 14
-THRESHOLDS = np.linspace(0, 1, 101)
-
-Pairs = Counter[tuple[int | None, int | None]]  # (actual, predicted); None is the background
 
 
 @dataclass(frozen=True)
@@ -41,15 +45,6 @@ class Exhibit:
         """The most frequent (kind, actual, predicted) of its mistakes, each with its count."""
         wrong = ((o.kind, o.actual, o.predicted) for o in self.outcomes if o.kind != "right")
         return list(Counter(wrong).most_common(3))
-
-
-@dataclass(frozen=True)
-class Matrix:
-    """Rows are what is there and columns what was found. The last of each is the background."""
-
-    names: list[str]
-    counts: np.ndarray
-    pooled: bool  # whether the classes with fewest mistakes share a row and a column
 
 
 @dataclass(frozen=True)
@@ -78,22 +73,6 @@ def analyse(dataset: Dataset, detections: np.ndarray, threshold: float) -> Analy
         matrix=matrix(pairs, dataset.classes),
         gallery=[_exhibit(images, i, outcomes[i]) for i in worst_images(outcomes, GALLERY_IMAGES)],
     )
-
-
-def matrix(pairs: Pairs, classes: tuple[str, ...]) -> Matrix:
-    mistakes: Counter[int] = Counter()
-    for (actual, predicted), count in pairs.items():
-        for label in {actual, predicted}:
-            if label is not None:
-                mistakes[label] += count if actual != predicted else 0
-    shown = sorted(label for label, _ in mistakes.most_common(MATRIX_CLASSES))
-    pooled = len(shown) < len(mistakes)
-    names = [classes[label] for label in shown] + ["(other classes)"] * pooled + ["(background)"]
-    place: dict[int | None, int] = {None: -1} | {label: i for i, label in enumerate(shown)}
-    counts = np.zeros((len(names), len(names)), np.int64)
-    for (actual, predicted), count in pairs.items():
-        counts[place.get(actual, -2), place.get(predicted, -2)] += count
-    return Matrix(names, counts, pooled)
 
 
 def _exhibit(images: Split, index: int, outcomes: list[Outcome]) -> Exhibit:

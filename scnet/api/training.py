@@ -4,24 +4,31 @@ import contextlib
 import os
 import shutil
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, fields
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from scnet.api.loading import Model, Source, folder_of, load
 from scnet.api.services import train_with_workers
 from scnet.config.presets import dotted
 from scnet.config.run_config import RunConfig
 from scnet.config.start import DEFAULT_MODEL, SCRATCH, pretrained_start, starting_from
+from scnet.data.held_out import held_out
 from scnet.data.prepare import open_dataset
 from scnet.data.readers.layouts import IMAGES
+from scnet.data.shards import Dataset
 from scnet.devices import Device, choose_device
 from scnet.errors import UserError, refuse_unknown
+from scnet.evaluation.evaluate import detect_split
+from scnet.evaluation.training_report import PICTURES, check_pictures, delete_pictures, write_report
+from scnet.files import read_json
 from scnet.inference.detector import Detector
-from scnet.model.card import CARD, check_model_out, read_card, read_trained_card
+from scnet.model.card import CARD, HISTORY, check_model_out, read_card, read_trained_card
 from scnet.model.spec import MODELS
 from scnet.outputs import claim_folder
-from scnet.progress import say
+from scnet.progress import progress, say
 from scnet.training.headline import headline
 from scnet.training.recipe import Recipe
 
@@ -43,12 +50,13 @@ def train(source: Source, out: Source, **options: Any) -> Detector | None:
         device: "cpu", "cuda", or a GPU's number.
         workers: More than one train with DDP on Ray Train.
         overwrite: Replace the result of another call in `out`.
+        report: Leave curves, confusions and mistakes in `out`. It is on unless turned off.
         settings: Settings by their dotted keys, as in `{"model.width": 0.5}`.
         **options: Any setting of the recipe, such as `minutes`, `epochs`, `size` or `batch`.
     """
     if "from" in options:
         options["from_"] = options.pop("from")
-    train_model(Path(source), Path(out), **options)
+    train_model(Path(source), Path(out), **{"report": True, **options})
     is_detector = read_card(Path(out)).kind == "detection"
     return load(out, device=options.get("device")) if is_detector else None
 
@@ -65,13 +73,16 @@ def train_model(
     device: Device = None,
     workers: int = 1,
     overwrite: bool = False,
+    report: bool = False,
     settings: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> None:
-    """`train`, without loading the result."""
+    """`train`, without loading the result, and by default without the report."""
     _check_options(options)
     _check_workers(workers, device)
     check_model_out(out, exported=False)
+    if report:
+        check_pictures(out)
     parent = None if from_ is None or from_ == SCRATCH else folder_of(from_, trained=True).resolve()
     settings = dotted(settings or {})
     config = _network(model, parent).with_recipe(recipe).then(options, "").then(settings, "--set")
@@ -91,7 +102,11 @@ def train_model(
         others += [open_dataset(path, layout=IMAGES) for path in unlabelled]
         paths = tuple(other.path.resolve() for other in others)
         run = Run(dataset.path.resolve(), config.spec, config.recipe, parent, paths)
-        metrics = _train(run, out.resolve(), workers, device)
+        best = _BestDetections()
+        metrics = _train(run, out.resolve(), workers, device, best)
+        delete_pictures(out)
+    if report and dataset.kind == "detection":
+        _report(out, held_out(dataset, "val", parent, lambda line: None), best, device)
     say(f"{headline(metrics)}. Wrote the model to {out}")
 
 
@@ -126,7 +141,30 @@ def _network(model: str | None, parent: Path | None) -> RunConfig:
     return config if model else config.then(dotted({"model": asdict(card.spec)}), "--from")
 
 
-def _train(run: Run, out: Path, workers: int, device: Device) -> dict[str, Any]:
+@dataclass
+class _BestDetections:
+    """Those of the best validation that this process has made."""
+
+    ap: float = -1
+    rows: np.ndarray | None = None
+
+    def offer(self, ap: float, rows: np.ndarray) -> None:
+        if ap >= self.ap:
+            self.ap, self.rows = ap, rows
+
+
+def _report(out: Path, dataset: Dataset, best: _BestDetections, device: Device) -> None:
+    rows = best.rows
+    if rows is None or best.ap != read_card(out).metrics["ap"]:  # another process validated it
+        with progress("Detecting", len(dataset.split("val"))) as bar:
+            rows = detect_split(load(out, device=device), dataset, "val", advance=bar.advance)
+    say(f"{write_report(out, dataset, rows, read_json(out / HISTORY))}\n")
+    say(f"Drew {', '.join(PICTURES)} in {out}")
+
+
+def _train(
+    run: Run, out: Path, workers: int, device: Device, best: _BestDetections
+) -> dict[str, Any]:
     # Beside `out`, which stays absent until it is whole. Each run has its own folder in here.
     states = out.with_name(f".{out.name}.resume")
     try:
@@ -135,7 +173,13 @@ def _train(run: Run, out: Path, workers: int, device: Device) -> dict[str, Any]:
         else:
             from scnet.training import run as loop
 
-            metrics = loop.train(run, out, states / run.fingerprint, device=choose_device(device))
+            metrics = loop.train(
+                run,
+                out,
+                states / run.fingerprint,
+                device=choose_device(device),
+                detected=best.offer,
+            )
         shutil.rmtree(states / run.fingerprint, ignore_errors=True)
         return metrics
     finally:

@@ -24,17 +24,23 @@ def draw(
     line = max(1, round(max(image.shape[:2]) / 450))
     for index in reversed(range(len(boxes))):
         label = int(labels[index])
-        left, top, right, bottom = (round(float(value)) for value in boxes[index])
-        colour = _colour(label)
-        cv2.rectangle(canvas, (left, top), (right, bottom), colour, line)
         score = "" if scores is None else f" {scores[index]:.2f}"
-        _tag(canvas, _name(classes, label) + score, (left, top), colour, size=7 + 5 * line)
+        text = legible_name(classes[label], label) + score
+        draw_box(canvas, boxes[index], _colour(label), text, line)
     return canvas
 
 
-def _name(classes: Sequence[str], label: int) -> str:
+def draw_box(canvas: np.ndarray, box: np.ndarray, colour: list[int], text: str, line: int) -> None:
+    """Draws one xyxy box on `canvas`, under its `text` if it has any."""
+    left, top, right, bottom = (round(float(value)) for value in box)
+    cv2.rectangle(canvas, (left, top), (right, bottom), colour, line)
+    if text:
+        _tag(canvas, text, (left, top), colour, size=7 + 5 * line)
+
+
+def legible_name(name: str, label: int) -> str:
     """A class's name, after its index if the font would show question marks for it."""
-    name = printable(classes[label])
+    name = printable(name)
     return f"{label}: {name}" if max(name, default="") > _LAST_GLYPH else name
 
 

@@ -4,9 +4,11 @@ So any number of workers see the same data between them, and a checkpoint needs 
 """
 
 import multiprocessing
+import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache, lru_cache
+from types import ModuleType
 from typing import NamedTuple
 
 import cv2
@@ -187,7 +189,12 @@ def load_batches(
         multiprocessing_context=context,
         worker_init_fn=_use_one_thread,
     )
-    return iter(loader)
+    # A new process runs the main script again, and a script need not guard its `scnet.train`.
+    script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        return iter(loader)
+    finally:
+        sys.modules["__main__"] = script
 
 
 def _use_one_thread(worker: int) -> None:

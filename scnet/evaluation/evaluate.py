@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 SCORE_FLOOR = 0.001  # AP needs the whole precision-recall curve, so scoring keeps weak boxes.
 FALLBACK_THRESHOLD = 0.25  # for a detector that finds nothing, where every threshold has F1 0
+THRESHOLDS = np.linspace(0, 1, 101)  # also the recalls of a precision-recall curve
 _BATCH = 16
 _RATES = ("precision", "recall", "F1")
 

@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from scnet.data.shards import Dataset, ImageLabels
 
 MATCH_IOU = 0.5
+MATRIX_CLASSES = 14
+
+Pairs = Counter[tuple[int | None, int | None]]  # (actual, predicted); None is the background
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,15 @@ class Outcome:
         if self.actual is None:
             return "false"
         return "right" if self.actual == self.predicted else "confused"
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Rows are what is there and columns what was found. The last of each is the background."""
+
+    names: list[str]
+    counts: np.ndarray
+    pooled: bool  # whether the classes with fewest mistakes share a row and a column
 
 
 def review(dataset: Dataset, split: str, rows: np.ndarray, threshold: float) -> list[list[Outcome]]:
@@ -91,9 +103,25 @@ def match_image(
     ]
 
 
-def confusions(outcomes: list[list[Outcome]]) -> Counter[tuple[int | None, int | None]]:
+def confusions(outcomes: list[list[Outcome]]) -> Pairs:
     """How often each (actual, predicted) pair of classes occurs; None is the background."""
     return Counter((o.actual, o.predicted) for image in outcomes for o in image)
+
+
+def matrix(pairs: Pairs, classes: tuple[str, ...]) -> Matrix:
+    mistakes: Counter[int] = Counter()
+    for (actual, predicted), count in pairs.items():
+        for label in {actual, predicted}:
+            if label is not None:
+                mistakes[label] += count if actual != predicted else 0
+    shown = sorted(label for label, _ in mistakes.most_common(MATRIX_CLASSES))
+    pooled = len(shown) < len(mistakes)
+    names = [classes[label] for label in shown] + ["(other classes)"] * pooled + ["(background)"]
+    place: dict[int | None, int] = {None: -1} | {label: i for i, label in enumerate(shown)}
+    counts = np.zeros((len(names), len(names)), np.int64)
+    for (actual, predicted), count in pairs.items():
+        counts[place.get(actual, -2), place.get(predicted, -2)] += count
+    return Matrix(names, counts, pooled)
 
 
 def worst_images(outcomes: list[list[Outcome]], count: int) -> list[int]:

@@ -14,12 +14,11 @@ from matplotlib.transforms import Bbox
 
 from scnet.errors import UserError
 from scnet.evaluation import published
+from scnet.evaluation.plots import STYLE
 from scnet.files import read_json, staged_file
 from scnet.outputs import CREATOR
 
 FORMATS = (".png", ".svg", ".pdf")
-# Names are the user's text, so a pair of dollar signs in one is not a formula.
-_STYLE = {"text.parse_math": False, "svg.fonttype": "none", "font.size": 9}
 _SIDES = (
     (6, 0, "left", "center"),
     (-6, 0, "right", "center"),
@@ -65,7 +64,7 @@ def plot_tradeoff(out: Path, points: Sequence[Measured], *, with_published: bool
     """Draw AP against frames a second. Published detectors are hollow, and the legend says so."""
     if out.suffix.lower() not in FORMATS:
         raise UserError(f"Cannot write a plot to {out}. Use one of {', '.join(FORMATS)}.")
-    with rc_context(_STYLE), staged_file(out) as staging:  # type: ignore[arg-type]
+    with rc_context(STYLE), staged_file(out) as staging:
         figure = Figure(figsize=(9, 6), layout="constrained")
         axes = figure.subplots()
         if with_published:

@@ -34,19 +34,19 @@ class Verdicts:
     def overall(self, threshold: float) -> dict[str, float]:
         """Precision, recall and F1 of the boxes that score over `threshold`."""
         kept = self.scores > threshold
-        return _rates(self.right[kept].sum(), kept.sum(), self.objects.sum())
+        return _rates(int(self.right[kept].sum()), int(kept.sum()), int(self.objects.sum()))
 
     def by_class(self, threshold: float) -> list[dict[str, float]]:
         kept, classes = self.scores > threshold, len(self.objects)
         hits = np.bincount(self.labels[kept & self.right], minlength=classes)
         boxes = np.bincount(self.labels[kept], minlength=classes)
-        return list(map(_rates, hits, boxes, self.objects, strict=True))
+        return [_rates(*own) for own in np.column_stack([hits, boxes, self.objects]).tolist()]
 
 
 def _rates(hits: int, boxes: int, objects: int) -> dict[str, float]:
     """A rate of nothing is 0."""
     return {
-        "precision": float(hits / max(boxes, 1)),
-        "recall": float(hits / max(objects, 1)),
-        "f1": float(2 * hits / max(boxes + objects, 1)),
+        "precision": hits / max(boxes, 1),
+        "recall": hits / max(objects, 1),
+        "f1": 2 * hits / max(boxes + objects, 1),
     }

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import openvino
 
+from scnet.errors import UserError
 from scnet.files import digest, user_cache
 from scnet.inference.agreement import DisagreementError
 from scnet.inference.openvino_runtime import open_checked
@@ -26,14 +27,16 @@ def converted(model: Path) -> Runtime | None:
     if card.kind != "detection" or not (model / WEIGHTS).is_file():
         return None  # loading it in PyTorch says what is wrong
     home = user_cache() / "converted" / _key(model, card)
+    with suppress(UserError):  # it is not there yet, or is damaged
+        runtime = open_checked(home, card, exact=False)
+        with suppress(OSError):  # a cache that cannot be written still serves
+            os.utime(home)
+        return runtime
     try:
-        if not all((home / name).is_file() for name in MODEL_FILES["openvino"]):
-            _convert(model, home)
-    except (OSError, DisagreementError) as error:
+        _convert(model, home)
+    except (OSError, RuntimeError, DisagreementError) as error:
         say(f"This model runs in PyTorch, which is slower than OpenVINO: {error}")
         return None
-    with suppress(OSError):  # a cache that cannot be written still serves
-        os.utime(home)
     return open_checked(home, card, exact=False)
 
 

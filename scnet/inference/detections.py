@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Real
+from os import PathLike
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
@@ -63,7 +64,7 @@ class Detections:
     def draw(self, image: np.ndarray) -> np.ndarray: ...
 
     @overload
-    def draw(self, image: Picture) -> Image.Image: ...
+    def draw(self, image: str | PathLike[str] | bytes | Image.Image) -> Image.Image: ...
 
     def draw(self, image: Picture) -> np.ndarray | Image.Image:
         """A copy of `image` with the boxes on it.

@@ -12,6 +12,7 @@ from scnet.settings import parse
 FORMAT_VERSION = 1
 CARD = "model.json"
 WEIGHTS = "model.safetensors"
+HISTORY = "history.json"
 
 Nms = Literal["hard", "gaussian", "linear"]
 ExportFormat = Literal["openvino", "onnx"]

@@ -32,6 +32,7 @@ from scnet.training.feature_cache import FeatureCache, caches_features
 from scnet.training.losses import detection_loss
 from scnet.training.process_group import ProcessGroup
 from scnet.training.recipe import Recipe
+from scnet.training.task import Detected
 
 if TYPE_CHECKING:
     from scnet.model.encoder import Encoder
@@ -45,11 +46,13 @@ class Detection:
     def __init__(
         self, dataset: Dataset, network: Network, card: ModelCard, recipe: Recipe,
         run_size: RunSize, group: ProcessGroup, extra: Sequence[Dataset] = (),
+        detected: Detected = lambda ap, rows: None,
     ) -> None:  # fmt: skip
         """With a teacher, this adds a `distiller` to `network`."""
         assert isinstance(network, SCNet)
         labelled_truth(dataset, "val")  # with nothing to score against, fail before training
         self.dataset, self.card, self.recipe = dataset, card, recipe
+        self.detected = detected
         sizes = dataset.split("val").sizes.tolist()
         self.validation_images = round(sum(passes(card, size) for size in sizes))
         train = _samples(dataset, card, recipe)
@@ -118,7 +121,9 @@ class Detection:
         detector = Detector.from_network(network, self.card)
         share = group.share(len(self.dataset.split("val")))
         rows = detect_split(detector, self.dataset, "val", share)
-        result = summarise(self.dataset, "val", np.concatenate(group.gather(rows)))
+        rows = np.concatenate(group.gather(rows))
+        result = summarise(self.dataset, "val", rows)
+        self.detected(result.metrics["ap"], rows)
         return replace(self.card, metrics=result.metrics, threshold=result.threshold)
 
 

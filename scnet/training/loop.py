@@ -57,6 +57,7 @@ def fit(
             saves = clock.checkpoint_due(validates=validates)
             if saves or len(losses) == _CHECK_EVERY or state.step == 1:
                 checked, losses = _check(losses, checkpoint, group), []
+                state.log_loss(checked["loss"])
             metrics = checked | {"lr": learning_rate(recipe, state.progress)}
             if validates:
                 with stepper.between_steps():

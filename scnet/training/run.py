@@ -18,7 +18,7 @@ from scnet.evaluation.limits import prediction_limit
 from scnet.files import digest, staged_folder, write_json
 from scnet.gpu import device_name
 from scnet.machine import hold_torch_to_quota
-from scnet.model.card import WEIGHTS, ModelCard, check_model_out, read_card
+from scnet.model.card import HISTORY, WEIGHTS, ModelCard, check_model_out, read_card
 from scnet.model.network import Network
 from scnet.model.spec import ModelSpec
 from scnet.model.weights import save_model
@@ -32,7 +32,7 @@ from scnet.training.optimiser import Optimiser
 from scnet.training.process_group import ProcessGroup
 from scnet.training.recipe import Recipe
 from scnet.training.state import Checkpoint, TrainerState
-from scnet.training.task import Task
+from scnet.training.task import Detected, Task
 
 __all__ = ["Event", "Run", "train"]
 
@@ -70,6 +70,7 @@ def train(
     tick: Callable[[TrainerState], None] = lambda state: None,
     notify: Callable[[str], None] = say,
     device: str | None = None,
+    detected: Detected = lambda ap, rows: None,
 ) -> dict[str, float]:
     """Train a detector, or pretrain the backbone if the dataset is class folders.
 
@@ -77,6 +78,7 @@ def train(
     Checkpoints go to the folder `state`, and a run goes on from the one that it finds there.
     `observe` is called at each checkpoint, and `tick` at the start and after each step.
     `notify` gets the lines that describe the run's start, such as how many layers it inherited.
+    `detected` gets the AP and the detections of each of a detector's validations.
     `device` is PyTorch's name for one. The default is a GPU if there is one.
     With a torch.distributed group, call this on every worker.
     """
@@ -95,7 +97,7 @@ def train(
     card = _card(run, dataset, size)
     network, origin = first_weights(card, run.spec, recipe, run.start)
     require_room(out, 2 * sum(value.nbytes for value in network.state_dict().values()))
-    task = _task(run, dataset, network.to(group.device), card, size, group)
+    task = _task(run, dataset, network.to(group.device), card, size, group, detected)
     network.to(memory_format=torch.channels_last)
     dtype = compute_dtype(group.device, recipe.precision)
     live = Checkpoint(network, Optimiser(network, recipe, dtype))
@@ -121,7 +123,7 @@ def train(
     if group.is_main:
         network.load_state_dict(live.best_weights, strict=False)  # an encoder has not changed
         network.distiller = None
-        wait_for_room(out, partial(_save, out, network, best, metrics, seen))
+        wait_for_room(out, partial(_save, out, network, best, metrics, seen, live.state))
     return metrics
 
 
@@ -151,13 +153,14 @@ def _task(
     card: ModelCard,
     size: RunSize,
     group: ProcessGroup,
+    detected: Detected,
 ) -> Task:
     """Tasks are imported lazily, so that a pipeline stage depends only on its own task's code."""
     extra = [*map(Dataset, run.extra)]
     if card.kind == "detection":
         from scnet.training.detection import Detection
 
-        return Detection(dataset, network, card, run.decided, size, group, extra)
+        return Detection(dataset, network, card, run.decided, size, group, extra, detected)
     if extra or run.recipe.teacher:
         raise UserError(
             "Extra datasets and a teacher are for detectors, and this data has no boxes."
@@ -168,9 +171,15 @@ def _task(
 
 
 def _save(
-    out: Path, network: Network, card: ModelCard, metrics: dict[str, float], seen: np.ndarray
+    out: Path,
+    network: Network,
+    card: ModelCard,
+    metrics: dict[str, float],
+    seen: np.ndarray,
+    state: TrainerState,
 ) -> None:
     with staged_folder(out) as folder:
         save_model(folder, network, card)
         write_json(folder / "metrics.json", metrics)
+        write_json(folder / HISTORY, state.curves())
         np.save(folder / TRAINED_ON, seen)

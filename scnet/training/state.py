@@ -19,6 +19,7 @@ from scnet.training.optimiser import Optimiser
 
 FORMAT_VERSION = 1
 CHECKPOINT = "checkpoint.safetensors"
+_LOSS_POINTS = 300
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,19 @@ class TrainerState:
     validation_seconds: float = 0.0  # of the latest one
     best: ModelCard | None = None
     history: tuple[LogEntry, ...] = ()  # kept here, so that a resumed run's curves have no gap
+    losses: tuple[tuple[int, float], ...] = ()  # (step, loss), more often than `history`
+
+    def log_loss(self, loss: float) -> None:
+        if len(self.losses) <= self.progress * _LOSS_POINTS:
+            self.losses += ((self.step, loss),)
+
+    def curves(self) -> dict[str, list[dict[str, float]]]:
+        """The content of a model folder's history.json."""
+        validated = (entry for entry in self.history if entry.metrics.keys() - {"loss", "lr"})
+        return {
+            "losses": [{"step": step, "loss": loss} for step, loss in self.losses],
+            "validations": [{"step": entry.step, **entry.metrics} for entry in validated],
+        }
 
 
 @dataclass

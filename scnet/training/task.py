@@ -1,13 +1,17 @@
 """What the loop trains. A task supplies batches, a loss and validation."""
 
+from collections.abc import Callable
 from typing import Protocol
 
+import numpy as np
 from torch import Tensor
 
 from scnet.data.loader import Batch, Batches
 from scnet.model.card import ModelCard
 from scnet.model.network import Network
 from scnet.training.process_group import ProcessGroup
+
+Detected = Callable[[float, np.ndarray], None]  # an AP, and the rows of `detect_split` behind it
 
 
 class Task(Protocol):

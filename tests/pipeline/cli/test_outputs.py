@@ -14,7 +14,7 @@ from pipeline.cli import app
 from scnet.data.demo import write_demo
 from scnet.errors import UserError
 
-TRAIN = "--size 64 --epochs 1 --set model.width=0.25 --set batch=8"
+TRAIN = "--no-report --size 64 --epochs 1 --set model.width=0.25 --set batch=8"
 
 
 def scnet(line):

@@ -10,7 +10,12 @@ from scnet.errors import UserError
 from scnet.model.card import read_card
 from scnet.training import run as loop
 
-TINY = {"size": 64, "epochs": 2, "changes": ["model.width=0.25", "batch=8", "checkpoint_seconds=0"]}
+TINY = {
+    "size": 64,
+    "epochs": 2,
+    "report": False,
+    "changes": ["model.width=0.25", "batch=8", "checkpoint_seconds=0"],
+}
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +46,17 @@ def test_from_keeps_the_parents_network_and_one_worker_needs_no_ray(source, tmp_
         "import sys; from pipeline.cli import app; app(sys.argv[1:], standalone_mode=False); "
         "assert 'ray' not in sys.modules"
     )
-    options = ["--out", "second", "--from", "first", "--size", "96", "--epochs", "0.5"]
+    options = [
+        "--out",
+        "second",
+        "--from",
+        "first",
+        "--size",
+        "96",
+        "--epochs",
+        "0.5",
+        "--no-report",
+    ]
     subprocess.run(
         [sys.executable, "-c", script, "train", source, *options], cwd=tmp_path, check=True
     )
@@ -74,7 +89,14 @@ def test_fine_tuning_keeps_what_was_set_for_the_parent(source, tmp_path, capsys)
     train(
         source, tmp_path / "first", **TINY | {"changes": [*TINY["changes"], "flip=false", "hue=0"]}
     )
-    train(source, tmp_path / "second", start=str(tmp_path / "first"), epochs=1, changes=["hue=0.1"])
+    train(
+        source,
+        tmp_path / "second",
+        start=str(tmp_path / "first"),
+        epochs=1,
+        report=False,
+        changes=["hue=0.1"],
+    )
     assert "from first, which gave 32 of 32 layers" in capsys.readouterr().err
     card = read_card(tmp_path / "second")
     assert (card.size, card.mirrored, card.settings["hue"]) == (64, False, 0.1)

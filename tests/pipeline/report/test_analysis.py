@@ -3,8 +3,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from pipeline.report.analysis import MATRIX_CLASSES, THRESHOLDS, matrix
-from scnet.evaluation.evaluate import sweep
+from scnet.evaluation.evaluate import THRESHOLDS, sweep
+from scnet.evaluation.mistakes import MATRIX_CLASSES, matrix
 
 
 def test_sweep_counts_the_boxes_at_or_over_each_threshold():

@@ -1,3 +1,6 @@
+import sys
+from types import ModuleType
+
 import numpy as np
 import torch
 
@@ -30,7 +33,11 @@ def test_a_step_is_the_same_however_it_is_split(shapes):
     )
 
 
-def test_loader_processes_make_the_same_batches(shapes):
+def test_loader_processes_make_the_same_batches(shapes, tmp_path, monkeypatch):
+    script = ModuleType("__main__")
+    script.__file__ = str(tmp_path / "train.py")
+    (tmp_path / "train.py").write_text("raise SystemExit('The script was run again.')")
+    monkeypatch.setitem(sys.modules, "__main__", script)
     plans = [BatchPlan(step, (range(3), range(3, 7)), 64, 1, HOW) for step in range(4)]
     here, forked = (
         [*map(joined, load_batches(batches_of(shapes), iter(plans), processes=n, pinned=False))]
