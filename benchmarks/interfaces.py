@@ -1,6 +1,7 @@
-"""Each way of calling scnet, on small and large inputs: python -m benchmarks.interfaces
+"""Each way of calling scnet, on small and large inputs: python -m benchmarks.interfaces [loop]
 
-It uses the project that `python -m benchmarks.search pipeline --data bccd` leaves.
+`loop` times the steps of the weekly loop. Without it, the basic commands are timed beside the
+peer's, in the project that `python -m benchmarks.search pipeline --data bccd` leaves.
 """
 
 import base64
@@ -19,9 +20,10 @@ from typing import Any
 import cv2
 import psutil
 import requests
+import typer
 
 import scnet
-from benchmarks import inference, peer
+from benchmarks import inference, peer, weekly_loop
 from benchmarks.harness import WORK, Figures, case, isolated, source
 from benchmarks.search import project_of
 from benchmarks.trained import dataset, trained
@@ -125,8 +127,23 @@ def _seconds(action: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def main() -> None:
+app = typer.Typer()
+
+
+@app.command()
+def loop(minutes: float = 0.5) -> None:
+    """Commands against Python calls. Each training and audit runs for `minutes`."""
+    for size, photo in photographs().items():
+        case(f"loop-train-{size}", partial(isolated, weekly_loop.train, size, minutes))
+        case(f"loop-calls-{size}", partial(isolated, weekly_loop.calls, size, photo))
+        case(f"loop-steps-{size}", partial(isolated, weekly_loop.steps, size, photo, minutes))
+
+
+@app.callback(invoke_without_command=True)
+def main(context: typer.Context) -> None:
     use_own_commands()
+    if context.invoked_subcommand:
+        return
     models = [trained(name, DATA, size=SIZE, minutes=5)[0] for name in ("sc-nano", "yolo11n")]
     case("interfaces-commands", partial(commands, *models))
     case("interfaces-python", partial(isolated, from_python, *models))
@@ -134,4 +151,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    app()
