@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -10,6 +11,7 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_
 from scnet.errors import UserError, suggest
 
 T = TypeVar("T")
+_type_hints = cache(get_type_hints)  # a search checks thousands of settings
 
 _WORDS = {
     bool: "true or false",
@@ -119,7 +121,7 @@ def _convert(kind: Any, value: Any, key: str) -> Any:
 
 
 def _instance(cls: Any, values: Mapping[str, Any], key: str) -> Any:
-    hints = get_type_hints(cls)
+    hints = _type_hints(cls)
     # A keyword cannot name a field, so the field `from_` has the key `from`.
     fields = {field.name.rstrip("_"): field for field in dataclasses.fields(cls)}
     for name in values:

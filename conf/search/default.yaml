@@ -2,7 +2,7 @@
 # A key is any setting of `scnet train --set`. Its choices are a list, or `times` the value of the
 # trained model, whose own value is always a choice too.
 space:
-  size: {times: [0.5, 0.75, 1.25]}
+  size: {times: [0.25, 0.35, 0.5, 0.75, 1.25]}
   model.width: {times: [0.5, 0.75, 1.5]}
   model.blocks.1: [[], [2, 1, 2], [3, 1, 1, 2]]
   model.blocks.2: [[], [2, 1, 1], [2, 1, 2], [3, 1, 1, 2], [3, 2, 2, 4]]
@@ -29,16 +29,13 @@ space:
   lr: {times: [0.5, 2]}
   weight_decay: [0, 0.05]
 
-# Tried first, in order. Each asks one question, and later trials cross the answers.
+# Tried first, in order. Small inputs lead, since a short trial teaches them most.
 guesses:
-  - {}
-  - {size: {times: 0.75}}
-  - {model.width: {times: 0.5}}
-  - {model.blocks.4: [], model.widths.4: {times: 0.25}, model.neck_widths.2: {times: 0.5}}
-  - {size: {times: 1.25}}
-  - {flip: false}
-  - {admix: 0}
-  - {model: sc-small}
-  - {model: sc-nano}
+  - {size: {times: 0.5}}
+  - {size: {times: 0.35}}
+  - {size: {times: 0.5}, model.blocks.4: [], model.widths.4: {times: 0.25},
+     model.neck_widths.2: {times: 0.5}}
+  - {size: {times: 0.25}}
+  - {size: {times: 0.5}, model.width: {times: 0.5}}
 
-changes: 2  # how many settings Optuna changes in a trial of the frontier
+changes: 2  # how many settings Optuna mutates in a trial, on average

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from pipeline.config.search_space import Space
+from pipeline.search.effective import effective_space
 from pipeline.search.output import write_output
 from pipeline.search.sampler import propose
 from pipeline.search.selection import halfway_floor
@@ -42,6 +43,7 @@ def run_search(space: Space, context: StudyContext, base: Path, out: Path) -> No
         return study.job(trial, space.trial(trial.settings), base, floor)
 
     if _waiting(study) or _spent(study) < 1:
+        space = effective_space(space)
         with progress("Searching", 1.0) as bar:
             run_rounds(study, next_round, lambda done: bar.update(_spent(study, done)))
     _check_results(study)

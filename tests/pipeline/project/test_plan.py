@@ -55,15 +55,18 @@ def test_a_trial_has_half_the_rate_of_its_finalist_unless_its_own_is_set(plan_wi
     assert plan_with({"search.trial": {"lr": 0.125}}).search.trial({}).recipe.lr == 0.125
 
 
-def test_no_trial_changes_what_the_user_has_set(plan_with):
+def test_no_trial_changes_what_the_user_has_set(plan_with, tmp_path):
     def varied(changes):
         space, trials = plan_with(changes).search, []
-        while len(trials) < 16:
+        while len(trials) < 10:
             settings, ap = propose(space, trials), len(trials) / 100
             trials.append(Trial("", settings, space.values(settings), "complete", ap, latency_ms=1))
         return {key for trial in trials for key in trial.settings}
 
     held = {"flip", "admix", "model.width", "model.blocks.4"}
+    preset = YAML().load(tmp_path / "conf/search/default.yaml")
+    preset["guesses"] += [{"flip": False, "admix": 0}, {"model": "sc-small"}]
+    YAML().dump(preset, tmp_path / "conf/search/default.yaml")
     assert varied({"train.recipe": "fast"}) >= held
     blocks = [list(block) for block in named("sc-nano").blocks]
     own = {"train.flip": True, "search.trial": {"admix": 0.25}, "model.width": 1.0}

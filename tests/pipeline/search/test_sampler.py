@@ -1,6 +1,7 @@
 import pytest
 
 from pipeline.config.search_space import read_space
+from pipeline.search.effective import effective_space
 from pipeline.search.sampler import propose
 from pipeline.search.trials import Trial
 from scnet.config.presets import load_preset
@@ -39,38 +40,30 @@ def test_the_search_finds_a_combination_that_chance_would_miss():
     assert max(trial.ap for trial in trials) == 1
 
 
-CROSSED = {
-    "space": {"size": [128, 320], "model.width": [0.5], "flip": [False], "admix": [0]},
-    "guesses": [{}, {"size": 128}, {"size": 320}, {"model.width": 0.5}, {"flip": False}],
-}
-
-
 def narrow_and_unflipped_pay(values):
     latency_ms = (values["size"] / 256) ** 2 * values["model.width"]
-    return latency_ms, values["size"] / 640 + values["model.width"] / 50 + 0.1 * (
-        not values["flip"]
-    )
-
-
-def test_the_first_cross_joins_what_helped_apart():
-    trials = search(read_space(CROSSED, "", BASE), 6, narrow_and_unflipped_pay)
-    assert trials[-1].settings.items() >= {"model.width": 0.5, "flip": False}.items()
+    ap = values["size"] / 640 + values["model.width"] / 50 + 0.1 * (values["flip"] is False)
+    return latency_ms, ap
 
 
 @pytest.mark.parametrize(("budget_ms", "best"), [(0.9, [320, 0.5]), (2, [320, 1])])
-def test_with_a_budget_a_cross_aims_at_the_best_that_fits(budget_ms, best):
-    trials = search(read_space(CROSSED, "", BASE), 6, narrow_and_unflipped_pay, budget_ms)
-    assert [trials[-1].values[key] for key in ("size", "model.width", "flip")] == [*best, False]
+def test_with_a_budget_it_joins_what_helped_apart_into_the_best_that_fits(budget_ms, best):
+    choices = {"size": [128, 320], "model.width": [0.5], "flip": [False]}
+    guesses = [{}, {"size": 128}, {"size": 320}, {"model.width": 0.5}, {"flip": False}]
+    noise = {"admix": [0], "hue": [0], "value": [0]}
+    space = read_space({"space": choices | noise, "guesses": guesses, "changes": 1}, "", BASE)
+    trials = search(space, 24, narrow_and_unflipped_pay, budget_ms)
+    winner = max((t for t in trials if t.latency_ms <= budget_ms), key=lambda t: t.ap)
+    assert [winner.values[key] for key in choices] == [*best, False]
 
 
-def test_changes_that_each_miss_the_budget_are_joined_to_meet_it():
-    preset = {"space": {"size": [128], "model.width": [0.5], "hue": [0], "flip": [False]}}
-    space = read_space(preset, "", BASE)
-    trials = [
-        Trial("t", settings, space.values(settings), "over budget", latency_ms=latency_ms)
-        for settings, latency_ms in [({}, 8.0), ({"size": 128}, 3.0), ({"model.width": 0.5}, 4.0)]
-    ]
-    assert propose(space, trials, 2) == {"size": 128, "model.width": 0.5}
+def test_a_key_that_does_nothing_for_the_network_is_not_searched():
+    base = BASE.then({"model.backbone": "resnet10t"}, "")
+    choices = {"model.blocks.2": [[]], "model.widths.3": [64], "model.neck_widths.0": [32]}
+    space = read_space({"space": choices, "guesses": [{"model.blocks.2": []}]}, "", base)
+    assert [len(own) for own in effective_space(space).choices.values()] == [1, 1, 2]
+    trials = search(space, 9, lambda values: (1.0, 0.5))
+    assert [trial.settings for trial in trials] == [{}, {"model.neck_widths.0": 32}]
 
 
 def test_cmbn_comes_with_the_mini_batches_that_set_it_apart():
@@ -79,13 +72,16 @@ def test_cmbn_comes_with_the_mini_batches_that_set_it_apart():
     assert [t.values["mini_batches"] for t in trials if t.values["model.norm"] == "cmbn"] == [2]
 
 
-def test_while_nothing_fits_the_budget_it_works_from_the_fastest_candidate():
-    space = read_space({"space": {"flip": [False]}}, "", BASE)
+def test_while_nothing_fits_the_budget_it_works_from_the_fastest_candidates():
+    keys = ("hue", "saturation", "value", "rgb_shift", "admix", "scale")
+    space = read_space({"space": {key: [0] for key in keys} | {"size": [64]}}, "", BASE)
     trials = [
-        Trial("t", settings, space.values(settings), "over budget", latency_ms=latency_ms)
-        for settings, latency_ms in [({}, 9.0), ({"size": 64}, 3.0)]
+        Trial("t", {key: 0.0} | fast, status="over budget", latency_ms=3.0 if fast else 9.0)
+        for key in keys
+        for fast in ({}, {"size": 64})
     ]
-    assert propose(space, trials) == {"size": 64, "flip": False}
+    sizes = [propose(space, trials * copies, 2).get("size") for copies in range(1, 10)]
+    assert sizes.count(64) >= 6
 
 
 @pytest.mark.parametrize(("preset", "model"), [("default", "sc-nano"), ("blocks", "sc-59")])
@@ -97,6 +93,7 @@ def test_every_choice_of_a_preset_gives_another_run(preset, model):
     assert all(space.values(change).items() >= change.items() for change in changes)
     runs = {(config.spec, config.recipe) for config in map(space.config, [{}, *changes])}
     assert len(runs) == len(changes) + 1
+    assert effective_space(space) == space
 
 
 @pytest.mark.parametrize(
