@@ -1,6 +1,7 @@
 # Every setting of the pipeline. After a change, `dvc repro` reruns the stages that it affects.
 
 name: scnet  # of the MLflow experiment and the registered model
+minutes: null  # for the whole pipeline: it sets each size, length and count below that is null
 latency_budget_ms: null  # a slower candidate is never trained, and never becomes the champion
 
 data:
@@ -8,7 +9,8 @@ data:
   layout: null  # needed only if two layouts fit
   ray: true  # packs on Ray Data; false packs in threads, and null uses Ray for a large set only
 
-# A named model. Other keys change it, such as `width: 0.5`.
+# A named model; null is that of `train.from`, or else the best for the budgets.
+# Other keys change it, such as `width: 0.5`.
 model:
   name: sc-nano
 
@@ -22,13 +24,13 @@ pretrain:
 
 train:
   recipe: fast  # a file of conf/recipe/
-  from: scratch  # or pretrained, the weights that come with scnet; `pretrain`'s backbone comes first
+  from: scratch  # scratch, pretrained, or a model such as models:/scnet@champion
   size: 128
   minutes: 0.5
 
 search:
   preset: default  # a file of conf/search/; table1, table2 and table3 are the paper's
-  trials: 12  # the search ends with whichever budget runs out first; null is no limit
+  trials: 12  # the search ends with whichever of these two runs out first
   minutes: null
   seeds: 1  # runs of each row of a table
   trial:
@@ -37,6 +39,10 @@ search:
 finalists:
   count: 4
   minutes: 0.3
+
+# With `minutes`, sc-dino is trained too. Other keys change its recipe.
+accurate:
+  encoder: null  # downloaded once; null leaves sc-dino out
 
 release:
   format: openvino  # openvino, onnx or torch; the search times its candidates in it too

@@ -19,6 +19,10 @@ def init(
     pretrain: Annotated[
         Path | None, Option(help="Class folders to pretrain the backbone on.")
     ] = None,
+    minutes: Annotated[
+        float | None,
+        Option(min=0.1, help="The time for the whole pipeline. Default with --data: 20."),
+    ] = None,
     latency_budget_ms: Annotated[
         float | None, Option(min=0.001, help="The slowest that a model may be, for one image.")
     ] = None,
@@ -28,11 +32,11 @@ def init(
     In an existing project, it renews the links to the installed code and upgrades dvc.yaml.
     Run it after cloning or moving a project, or upgrading scnet.
 
-    Example: scnet init cells --data data/cells --latency-budget-ms 2
+    Example: scnet init cells --data data/cells --minutes 20 --latency-budget-ms 2
     """
     from pipeline.platforms import shell_word
     from pipeline.project.dvc_cli import link_remote
-    from pipeline.project.dvc_yaml import upgrade_stages
+    from pipeline.project.dvc_yaml import add_budget_stage, upgrade_stages
     from pipeline.project.folder import Project
     from pipeline.project.installed import LINKS
     from pipeline.project.scaffold import create_project, settle, upgrade_ignored
@@ -41,16 +45,23 @@ def init(
     if (
         (folder / LINKS).is_dir()
         and preset == "demo"
-        and not (data or pretrain or latency_budget_ms)
+        and not (data or pretrain or minutes or latency_budget_ms)
     ):
         settle(folder)
-        if upgrade_stages(folder):
+        if upgrade_stages(folder) | add_budget_stage(folder):
             say("Upgraded dvc.yaml. Your own stages and settings are kept.")
         link_remote(Project(folder))
         upgrade_ignored(folder)
         renew(Project(folder))
         say(f"{folder} is a project already. Renewed its links to the installed code.")
         return
-    create_project(folder, preset, data, pretrain, latency_budget_ms)
-    say(f"Made a project in {folder}. Its settings are in params.yaml. To run it:")
+    create_project(folder, preset, data, pretrain, latency_budget_ms, minutes)
+    params = Project(folder).params
+    say(f"Made a project in {folder}. Its settings are in params.yaml.")
+    if encoder := params.accurate.encoder:
+        say(
+            f"If the budget has room for sc-dino, its encoder {encoder} (88 MB) will be downloaded "
+            "from the Hugging Face hub. To do without, set accurate.encoder to null."
+        )
+    say(f"To run it, for {params.minutes:g} minutes:" if params.minutes else "To run it:")
     say(f"  cd {shell_word(str(folder))} && dvc repro")

@@ -1,5 +1,6 @@
 """`scnet stage`"""
 
+import time
 from contextlib import ExitStack
 from importlib import import_module
 from typing import Annotated
@@ -17,6 +18,17 @@ def stage(name: Annotated[str, Argument(help=f"One of: {', '.join(STAGES)}.")]) 
 
     Example: scnet stage prepare
     """
+    started = time.monotonic()
+    from pipeline.project.folder import Project
+    from pipeline.project.ledger import clocked
+
+    if name not in STAGES:
+        raise UserError(f"There is no stage {name!r}. {suggest(name, STAGES)}")
+    with clocked(Project(), name, started):
+        _run(name)
+
+
+def _run(name: str) -> None:
     from pipeline import logs
     from pipeline.cluster.connection import connected, is_private
     from pipeline.project import checks
@@ -26,8 +38,6 @@ def stage(name: Annotated[str, Argument(help=f"One of: {', '.join(STAGES)}.")]) 
     from pipeline.project.shared_state import restore_state
     from pipeline.workspace import exclusive, prepare_workspace
 
-    if name not in STAGES:
-        raise UserError(f"There is no stage {name!r}. {suggest(name, STAGES)}")
     project = Project()
     plan = make_plan(project)  # whichever stage runs first finds a bad setting of any later one
     logs.log_to(project.log)

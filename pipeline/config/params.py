@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pipeline.cluster.waiting import WAIT_MINUTES
 from scnet.config.presets import dotted, read_yaml
@@ -31,7 +31,7 @@ class Data:
 
 @dataclass(frozen=True)
 class Model:
-    name: str = "sc-nano"
+    name: str | None = "sc-nano"  # None: that of `train.from`, or else the budget's choice
     overrides: dict[str, Any] = field(default_factory=dict)
 
 
@@ -44,8 +44,13 @@ class Pretrain:
 @dataclass(frozen=True)
 class Train:
     recipe: str = "fast"
-    from_: Literal["pretrained", "scratch"] = "scratch"
+    from_: str = "scratch"
     overrides: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def parent(self) -> str | None:
+        """The MODEL to start from, if `from` names one."""
+        return None if self.from_ in ("pretrained", "scratch") else self.from_
 
 
 @dataclass(frozen=True)
@@ -56,14 +61,16 @@ class Search:
     seeds: int = 1
     trial: dict[str, Any] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        if self.trials is None and self.minutes is None:
-            raise UserError("the search needs a budget: set search.trials or search.minutes.")
-
 
 @dataclass(frozen=True)
 class Finalists:
-    count: int = 4
+    count: int | None = 4
+    overrides: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Accurate:
+    encoder: str | None = None
     overrides: dict[str, Any] = field(default_factory=dict)
 
 
@@ -104,6 +111,7 @@ class Cluster:
 @dataclass(frozen=True)
 class Params:
     name: str = "scnet"
+    minutes: float | None = None
     latency_budget_ms: float | None = None
     data: Data = Data()
     model: Model = field(default_factory=Model)
@@ -111,6 +119,7 @@ class Params:
     train: Train = field(default_factory=Train)
     search: Search = field(default_factory=lambda: Search(trials=12))
     finalists: Finalists = field(default_factory=Finalists)
+    accurate: Accurate = field(default_factory=Accurate)
     release: Release = Release()
     timing: Timing = Timing()
     cluster: Cluster = Cluster()
@@ -118,15 +127,47 @@ class Params:
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w[\w.-]*", self.name):  # it goes into models:/NAME@ALIAS
             raise UserError(f"name may hold letters, digits, '.', '_' and '-', not {self.name!r}.")
-        if self.latency_budget_ms is not None and self.latency_budget_ms <= 0:
-            raise UserError(f"latency_budget_ms must be above 0, not {self.latency_budget_ms}.")
+        for key in ("minutes", "latency_budget_ms"):
+            if (value := getattr(self, key)) is not None and value <= 0:
+                raise UserError(f"{key} must be above 0, not {value}.")
+        if self.minutes is None:
+            self._check_without_budget()
         for key, least in _LEAST.items():
             if (value := attrgetter(key)(self)) is not None and value < least:
                 raise UserError(f"{key} must be at least {least}, not {value}.")
 
+    def _check_without_budget(self) -> None:
+        if self.search.trials is None and self.search.minutes is None:
+            raise UserError("the search needs a budget: set search.trials or search.minutes.")
+        if self.finalists.count is None:
+            raise UserError("finalists.count needs a number, unless minutes is set.")
+        if self.accurate.encoder:
+            raise UserError("accurate.encoder needs a time budget: set minutes.")
+
+    def own_lengths(self) -> list[str]:
+        """The settings that give a stage its own length, in place of a share of `minutes`."""
+        sections = {
+            "train": self.train.overrides,
+            "search": vars(self.search),
+            "search.trial": self.search.trial,
+            "finalists": self.finalists.overrides,
+            "accurate": self.accurate.overrides,
+            "release": vars(self.release),
+        }
+        lengths = ("minutes", "epochs", "trials")
+        return [
+            f"{name}.{key}" for name, own in sections.items() for key in lengths if own.get(key)
+        ]
+
 
 # In these sections every other key overrides a setting of the named model or recipe.
-_OPEN_SECTIONS = {"model": Model, "pretrain": Pretrain, "train": Train, "finalists": Finalists}
+_OPEN_SECTIONS = {
+    "model": Model,
+    "pretrain": Pretrain,
+    "train": Train,
+    "finalists": Finalists,
+    "accurate": Accurate,
+}
 
 
 def read_params(path: Path) -> Params:

@@ -8,7 +8,8 @@ from ruamel.yaml import YAML
 
 from pipeline.dependencies import study_code, training_code
 from pipeline.project.absent_sources import FROZEN, frozen_stages
-from pipeline.project.folder import TEMPLATE, Project
+from pipeline.project.allocation import ALLOCATION
+from pipeline.project.folder import BUDGETED, TEMPLATE, Project
 from pipeline.project.installed import LINKS
 from scnet.config.presets import read_yaml
 from scnet.files import staged_file
@@ -28,6 +29,27 @@ def write_stages(root: Path, *, watch: bool) -> None:
         for name, out in zip(("prepare", "prepare_pretrain"), outs, strict=True):
             content["stages"][name]["deps"].insert(0, out)
     _write(root, content)
+
+
+def add_budget_stage(root: Path) -> bool:
+    """Add the `budget` stage if `params.yaml` has a time budget and `dvc.yaml` lacks the stage."""
+    content = _yaml().load(root / "dvc.yaml")
+    stages = content["stages"]
+    if "budget" in stages or "train" not in stages:
+        return False
+    if not read_yaml(root / "params.yaml").get("minutes"):
+        return False
+    stage = {
+        "cmd": "scnet stage budget",
+        "params": [{"params.yaml": None}],
+        "deps": ["outputs/dataset", "outputs/backbone", "conf/recipe", "outputs/code/budget.json"],
+        "outs": ["outputs/budget"],
+    }
+    stages.insert(list(stages).index("train"), "budget", stage)
+    for name in stages.keys() & BUDGETED:
+        stages[name]["deps"].insert(0, f"outputs/budget/{ALLOCATION}")
+    _write(root, content)
+    return True
 
 
 def upgrade_stages(root: Path) -> bool:

@@ -20,6 +20,8 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 # The folder with a new project's dvc.yaml and params.yaml. A wheel carries the checkout's.
 TEMPLATE = _PACKAGE / "template" if (_PACKAGE / "template").is_dir() else _PACKAGE.parent
 
+BUDGETED = ("train", "search", "finalists")  # the stages that read the `budget` stage's output
+
 
 class Project:
     """The paths agree with the `outs` of `dvc.yaml`."""
@@ -35,6 +37,7 @@ class Project:
         self.dataset = outputs / "dataset"
         self.pretrain_dataset = outputs / "pretrain-dataset"
         self.backbone = outputs / "backbone"
+        self.budget = outputs / "budget"
         self.trained = outputs / "trained"
         self.search = outputs / "search"
         self.finalists = outputs / "finalists"
@@ -42,6 +45,8 @@ class Project:
         self.reports = self.root / "reports"
         self.job_spec = self.root / ".scnet" / "job.json"
         self.data_history = self._private / "datasets"
+        self.starts = self._private / "starts"
+        self.ledger = self.root / ".scnet" / "seconds"
         self.log = self._private / "scnet.log"
 
     @cached_property
@@ -72,6 +77,10 @@ class Project:
         """The outputs of earlier stages that a stage reads."""
         deps = read_yaml(TEMPLATE / "dvc.yaml")["stages"].get(stage, {}).get("deps", ())
         paths = [self.root / path for path in deps if path.startswith("outputs/")]
+        if stage == "budget":
+            paths += [self.dataset, self.backbone]
+        elif self.params.minutes and stage in BUDGETED:
+            paths.append(self.budget)
         return [path for path in paths if path.parent != self.code]
 
     def has_seen(self, file: Path) -> bool:

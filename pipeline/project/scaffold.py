@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 
 from pipeline.config.sources import check_watchable
 from pipeline.project.dvc_cli import use_git
-from pipeline.project.dvc_yaml import write_stages
+from pipeline.project.dvc_yaml import add_budget_stage, write_stages
 from pipeline.project.folder import TEMPLATE
 from pipeline.project.installed import LINKS, link_code
 from scnet.config.presets import CONF, dotted, read_yaml
@@ -31,12 +31,13 @@ def create_project(
     data: Path | None,
     pretrain: Path | None,
     budget_ms: float | None = None,
+    minutes: float | None = None,
 ) -> None:
     """Nothing is written unless everything can be, and no file of the user's is replaced."""
     sources = _changes(root, data, pretrain)
     large = {key: path for key, path in sources.items() if _is_large(root / path)}
     changes = sources | {key: _preset_for(key) for key in large} | {"latency_budget_ms": budget_ms}
-    params = _params(preset, changes)
+    params = _params(preset, changes, minutes)
     names = ("dvc.yaml", "params.yaml", "conf", "outputs", "reports", ".dvc", ".dvcignore", LINKS)
     if root.exists() and not root.is_dir():
         raise UserError(f"{root} is a file. Name a folder for the project.")
@@ -49,6 +50,7 @@ def create_project(
     for key, path in large.items():
         YAML().dump({"path": path}, root / _preset_for(key))
     write_stages(root, watch=bool(large) or preset == "coco")
+    add_budget_stage(root)
     with (root / ".gitignore").open("a", encoding="utf-8", newline="\n") as ignored:
         ignored.write("\n".join(("", *_IGNORED, "")))
     _init_dvc(root)
@@ -80,12 +82,16 @@ def _preset_for(key: str) -> str:
     return f"conf/data/my-{key.removesuffix('.source')}.yaml"
 
 
-def _params(preset: str, given: dict[str, Any]) -> str:
+def _params(preset: str, given: dict[str, Any], minutes: float | None) -> str:
     """The template with the preset's values and the user's, and with its comments."""
     if preset not in PRESETS:
         raise UserError(f"There is no preset {preset!r}. {suggest(preset, PRESETS)}")
+    if preset == "coco" and minutes:
+        raise UserError("The coco preset has the paper's epochs, so it takes no --minutes.")
     name = "own-data" if preset == "demo" and "data.source" in given else preset
-    changes = {} if name == "demo" else dotted(read_yaml(CONF / f"project/{name}.yaml"))
+    changes = {} if name == "demo" else _preset(name)
+    if minutes or name == "own-data":
+        changes |= _preset("budget") | ({"minutes": minutes} if minutes else {})
     yaml = YAML()
     yaml.width = 4096
     yaml.representer.add_representer(
@@ -103,6 +109,10 @@ def _params(preset: str, given: dict[str, Any]) -> str:
             section.insert(len(section) - 1, last, value)
     yaml.dump(params, text := io.StringIO())
     return text.getvalue()
+
+
+def _preset(name: str) -> dict[str, Any]:
+    return dotted(read_yaml(CONF / f"project/{name}.yaml"))
 
 
 def _init_dvc(root: Path) -> None:

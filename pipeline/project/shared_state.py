@@ -41,7 +41,8 @@ def write_state(
 
 def restore_state(project: Project) -> None:
     """Add the state of outputs that are new here. With `cluster.storage` it is shared already."""
-    for out in (project.backbone, project.trained, project.search, project.finalists):
+    outs = project.backbone, project.budget, project.trained, project.search, project.finalists
+    for out in outs:
         if not project.shared and (out / STATE).is_file() and not project.has_seen(out / STATE):
             with project.lock("state"):
                 _restore(out, project.storage)

@@ -10,8 +10,9 @@ from scnet.progress import say
 
 
 def run(project: Project) -> None:
-    context = StudyContext(project.root, project.storage, project.dataset, project.params)
-    if isinstance(search := make_plan(project).search, Table):
+    plan = make_plan(project)
+    context = StudyContext(project.root, project.storage, project.dataset, plan.params)
+    if isinstance(search := plan.search, Table):
         run_table(search, context, project.search)
     else:
         run_search(search, context, project.trained, project.search)

@@ -182,6 +182,8 @@ def shrink():
         ):
             section |= {"minutes": None, "epochs": 1}
         params["release"]["int8"] = False
+        if "accurate" in params:  # a project of the first release has none
+            params["accurate"]["encoder"] = None
         for key, value in ({"model.width": 0.25, "train.size": 64} | changes).items():
             *parents, last = key.split(".")
             section = params

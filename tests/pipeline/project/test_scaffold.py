@@ -14,15 +14,17 @@ from scnet.data.demo import write_demo
 from scnet.errors import UserError
 
 
-def test_every_dependency_of_a_new_project_exists_or_comes_from_a_stage(tmp_path):
+@pytest.mark.parametrize("minutes", [None, 5])
+def test_every_dependency_of_a_new_project_exists_or_comes_from_a_stage(tmp_path, minutes):
     from dvc.repo import Repo
 
-    init(tmp_path / "a project")
+    init(tmp_path / "a project", minutes=minutes)
     with Repo(str(tmp_path / "a project")) as repo:
         stages = repo.index.stages
         made = tuple(out.fs_path for stage in stages for out in stage.outs)
         absent = [d.fs_path for stage in stages for d in stage.deps if not d.exists]
-        assert [stage.name for stage in stages] == [name for name in STAGES if name != "watch"]
+        absent_stages = ("watch",) if minutes else ("watch", "budget")
+        assert [stage.name for stage in stages] == [s for s in STAGES if s not in absent_stages]
         assert (repo.config["core"]["analytics"], repo.config["core"]["check_update"]) == (0, 0)
     assert [path for path in absent if not path.startswith(made)] == []
 

@@ -1,0 +1,1 @@
+"""Sharing out the time budget, `minutes`, by the data and the machine, and keeping to it."""

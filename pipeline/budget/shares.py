@@ -1,0 +1,146 @@
+"""Shares out a time budget. It is arithmetic alone: `choice.py` supplies the measurements."""
+
+import math
+from dataclasses import dataclass, replace
+
+from pipeline.budget.sizes import STEP, scaled
+from pipeline.project.allocation import Allocation
+
+# Seconds that are not training, measured on two cores.
+STAGE, RAY, WORKERS, REPORT = 6.0, 16.0, 8.0, 10.0
+RELEASE, EXPORT, ENCODER_EXPORT, POINT = 18.0, 3.0, 25.0, 4.0
+CALIBRATION = 10.0
+DECODE = 0.004  # of one validation image
+
+# Shares of the time that is left for training. The base detector has the rest.
+ACCURATE, SEARCH, FINALISTS = 0.52, 0.1, 0.1
+RELEASE_SHARE = 0.1  # of the whole budget, at least: what the points do not need goes to INT8
+LEAST_TRAINING = 0.25  # of the whole budget, even if the fixed costs leave less
+
+FEATURES = 0.5  # the most of its time that a model spends on its encoder's features
+LEAST_ACCURATE_SIZE = 0.6  # of the size that suits the data. Below it, the base detector is better.
+LEAST_TRIAL, LEAST_ROUNDS, ROUNDS = 12.0, 3, 8  # seconds; rounds of trials
+MOST_FINALISTS = 4
+SIZES = (0.28, 0.44, 0.62, 0.8)  # of the base detector's, which it is also released at
+ACCURATE_SIZES = (0.6,)
+
+
+@dataclass(frozen=True)
+class Costs:
+    """What the data costs on this machine."""
+
+    before: float  # the seconds that preparing and measuring took
+    train_images: int  # or tiles, if the images are cut up
+    val_images: int
+    size: int  # the input size that suits the data
+    network: float  # seconds for one image of that size through the base detector
+    encoder: float = 0.0  # and through the encoder
+    slots: int = 2  # how many runs train side by side
+    test_images: int = 0
+
+    def validation(self, size: int) -> float:
+        return self.val_images * (DECODE + self.network * (size / self.size) ** 2)
+
+    def features(self, images: int, size: int) -> float:
+        return images * self.encoder * (size / self.size) ** 2
+
+    def encodable_size(self, seconds: float) -> int | None:
+        """The largest useful size whose features leave a run of `seconds` time to train."""
+        sizes = range(self.size, math.ceil(LEAST_ACCURATE_SIZE * self.size) - 1, -STEP)
+        images = self.train_images + self.val_images
+        return next((s for s in sizes if self.features(images, s) <= FEATURES * seconds), None)
+
+
+@dataclass(frozen=True)
+class Base:
+    model: str
+    size: int
+    sizes: tuple[int, ...]  # the others that it is released at
+    multi_scale: bool = False
+    quantised: bool = False  # whether it needs INT8 to fit the latency budget
+    encodes: bool = False
+
+
+def share_out(
+    minutes: float, costs: Costs, base: Base, *, search: bool, encoder: str
+) -> Allocation:
+    """The allocation with as much as fits: first the accurate model, then the search."""
+    for wanted in ((search, encoder), (False, encoder), (search, ""), (False, "")):
+        if allocation := _attempt(60 * minutes, costs, base, *wanted):
+            break
+    assert allocation
+    notes = []
+    if search and not allocation.search_minutes:
+        notes.append(f"The search was left out, since {minutes:g} minutes are too few for it.")
+    if encoder and not allocation.accurate:
+        notes.append(f"sc-dino was left out, since {minutes:g} minutes are too few for it.")
+    return replace(allocation, notes=tuple(notes))
+
+
+def _attempt(
+    budget: float, costs: Costs, base: Base, search: bool, encoder: str
+) -> Allocation | None:
+    """None if the search or the accurate model would get too little time to be of use."""
+    finalists = min(max(costs.slots, 2), MOST_FINALISTS)
+    release = RELEASE + _release(costs, (base.size, *base.sizes), encodes=base.encodes)
+    release += base.quantised * (CALIBRATION + _release(costs, (base.size,) * 3, encodes=False))
+    release += search * finalists * _release(costs, (base.size // 2,), encodes=False)
+    if encoder:
+        release += _release(costs, (costs.size, *scaled(costs.size, ACCURATE_SIZES)), encodes=True)
+    seconds = {
+        "before": costs.before,
+        "train": STAGE + RAY,
+        "search": STAGE + search * RAY,
+        "finalists": STAGE + search * RAY,
+        "accurate": bool(encoder) * (WORKERS if search else RAY),
+        "release": max(release, RELEASE_SHARE * budget),
+        "report": REPORT,
+    }
+    free = max(budget - sum(seconds.values()), LEAST_TRAINING * budget)
+    work = {"search": search * SEARCH, "finalists": search * FINALISTS}
+    work |= {"accurate": bool(encoder) * ACCURATE}
+    work = {
+        part: free * share for part, share in (work | {"train": 1 - sum(work.values())}).items()
+    }
+
+    trial = max(LEAST_TRIAL, 4 * costs.validation(base.size // 2), SEARCH * free / ROUNDS)
+    if search and work["search"] < 1.5 * LEAST_ROUNDS * trial:  # timing takes a third of a round
+        return None
+    accurate = None
+    if encoder:
+        if not (size := costs.encodable_size(work["accurate"])):
+            return None
+        accurate = {"model.encoder": encoder} | _encoding_run(costs, size, work["accurate"])
+    train = {"size": base.size, "minutes": _minutes(work["train"])}
+    train |= {"multi_scale": True} if base.multi_scale else {}
+    turns = math.ceil(finalists / costs.slots) if finalists >= costs.slots else finalists
+    return Allocation(
+        base.model,
+        _encoding_run(costs, base.size, work["train"]) if base.encodes else train,
+        base.sizes,
+        # No trial starts after `search_minutes`, so the last round ends half a round later.
+        search_minutes=_minutes(work["search"] - 0.75 * trial) if search else 0.0,
+        trial_minutes=_minutes(trial),
+        finalists=finalists,
+        finalist_minutes=_minutes(FINALISTS * free / turns),
+        accurate=accurate,
+        accurate_sizes=scaled(size, ACCURATE_SIZES) if accurate and size else (),
+        seconds={part: round(fixed + work.get(part, 0), 1) for part, fixed in seconds.items()},
+    )
+
+
+def _release(costs: Costs, sizes: tuple[int, ...], *, encodes: bool) -> float:
+    """Exporting one model, and scoring, timing and registering it at each size."""
+    scoring = (costs.validation(s) + encodes * costs.features(costs.val_images, s) for s in sizes)
+    splits = 1 + costs.test_images / costs.val_images
+    return (ENCODER_EXPORT if encodes else EXPORT) + POINT * len(sizes) + splits * sum(scoring)
+
+
+def _encoding_run(costs: Costs, size: int, seconds: float) -> dict[str, float]:
+    """A run's clock cannot foresee the time that its one validation spends on features."""
+    seconds = max(seconds - costs.features(costs.val_images, size), seconds / 2)
+    return {"size": size, "minutes": _minutes(seconds), "validations": 1}
+
+
+def _minutes(seconds: float) -> float:
+    return max(round(seconds / 60, 2), 0.01)
