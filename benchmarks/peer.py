@@ -41,6 +41,8 @@ def yolo(model: str | Path) -> Any:
     """The peer's model object, from a name such as "yolo11n.yaml" or from weights."""
     from ultralytics import YOLO, settings
 
+    # The peer exports through this name, which PyTorch 2.16 no longer makes public.
+    vars(torch.jit).setdefault("trace", torch.jit._trace.trace)
     settings.update(mlflow=False, raytune=False, dvc=False, sync=False)  # it finds ours installed
     return YOLO(str(model), task="detect")
 

@@ -41,7 +41,8 @@ def suppress(
         rectangles = boxes.astype(np.float64)
         rectangles[:, 2:] -= boxes[:, :2]
         rectangles[:, 0] += labels * float(boxes.max() - boxes.min() + 1)  # separates classes
-        chosen = cv2.dnn.NMSBoxes(rectangles, scores, threshold, iou)  # type: ignore[arg-type]
+        # OpenCV reads a list's rows quicker than an array's.
+        chosen = cv2.dnn.NMSBoxes(rectangles.tolist(), scores.tolist(), threshold, iou)
         kept = np.array(chosen[:limit], np.int64)
         return kept, scores[kept]
     with np.errstate():
