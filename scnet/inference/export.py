@@ -132,5 +132,6 @@ def _check_float(reference: TorchRuntime, folder: Path) -> agreement.Difference:
     """Requires the same result in float32, and returns the difference in the usual precision."""
     wide, tall = (agreement.generated_image(size) for size in ((640, 360), (150, 500)))
     exact = load(folder, exact=True).runtime
-    agreement.require_agreement(reference, exact, [wide, tall], agreement.EXACT)
-    return agreement.difference(reference, load(folder).runtime, [wide])
+    found = agreement.require_agreement(reference, exact, [wide, tall], agreement.EXACT)
+    usual = load(folder).runtime
+    return found if usual.name == exact.name else agreement.difference(reference, usual, [wide])

@@ -34,7 +34,10 @@ def has_bf16() -> bool:
 
 
 class OpenVinoRuntime(Runtime):
-    """Compiles once for each input shape, which runs a third quicker than a dynamic shape."""
+    """Compiles once for each input shape, which runs a third quicker than a dynamic shape.
+
+    A model with an encoder is compiled once for all, since a shape costs it seconds and gains 5%.
+    """
 
     def __init__(self, folder: Path, card: ModelCard, *, exact: bool = False) -> None:
         super().__init__(card)
@@ -68,8 +71,8 @@ class OpenVinoRuntime(Runtime):
         request, given, outputs = self._request(pixels.shape)
         if pixels is not given:
             given[...] = pixels
-        request.infer(share_outputs=True)
-        return outputs
+        results = request.infer(share_outputs=True)
+        return outputs or results.to_tuple()
 
     def replicas(self, count: int) -> Sequence[Runtime]:
         """Each replica gets a share of the cores. They share one compiled model."""
@@ -81,13 +84,20 @@ class OpenVinoRuntime(Runtime):
             replica._request = lru_cache(_SHAPES)(replica._new_request)
         return replicas
 
-    def _compile(self, config: dict[str, object], shape: tuple[int, ...]) -> ov.CompiledModel:
+    def _compile(
+        self, config: dict[str, object], shape: tuple[int, ...] | None
+    ) -> ov.CompiledModel:
         model = self.model.clone()
-        model.reshape(list(shape))
+        if shape:
+            model.reshape(list(shape))
         return self.core.compile_model(model, "CPU", config)
 
     def _new_request(self, shape: tuple[int, ...]) -> tuple[ov.InferRequest, np.ndarray, list]:
-        """A request for one shape, and views of its input and output buffers."""
+        """A request for one shape, and views of its input and of any fixed output buffers."""
+        if self.card.spec.encoder:
+            request = self._compiled(None).create_infer_request()
+            request.set_input_tensor(ov.Tensor(ov.Type.u8, list(shape)))
+            return request, request.get_input_tensor().data, []
         request = self._compiled(shape).create_infer_request()
         outputs = [request.get_tensor(name).data for name in PROPOSALS]
         return request, request.get_input_tensor().data, outputs

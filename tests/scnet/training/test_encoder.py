@@ -158,6 +158,10 @@ def test_a_model_with_an_encoder_needs_nothing_once_saved(shapes, tiny_vit, tmp_
     for name in ("model", "exported"):
         found = evaluate(scnet.load(tmp_path / name, exact=True), shapes).metrics["ap"]
         assert found == pytest.approx(metrics["ap"], abs=0.01) and found > 0
+    detector = scnet.load(tmp_path / "exported")  # one compiled model serves every shape
+    wide, tall = (shapes.split("val").image(0)[crop] for crop in (np.s_[:40], np.s_[:, :40]))
+    first, _, again = (detector(image, threshold=0).scores for image in (wide, tall, wide))
+    assert len(first) and first.tolist() == again.tolist()
 
 
 def test_a_teacher_that_cannot_be_had_stops_the_run_before_it_starts(shapes, tiny_vit, tmp_path):
