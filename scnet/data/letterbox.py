@@ -4,6 +4,8 @@ The longest side goes to the model's size. The image sits at the top left, and t
 are padded only as far as the next multiple of 32, so a wide image costs less than a square one.
 """
 
+from functools import lru_cache
+
 import cv2
 import numpy as np
 
@@ -12,12 +14,17 @@ MULTIPLE = 32
 
 Size = tuple[int, int]  # width, height
 
+# A camera's frames all have one size. After the pause between two of them the processor's caches
+# are cold, and even this arithmetic takes several percent of a small model's time.
+_remembered = lru_cache(64)
+
 
 def size_of(image: np.ndarray) -> Size:
     """The width and height of an (H, W, 3) image."""
     return image.shape[1], image.shape[0]
 
 
+@_remembered
 def fitted(original: Size, longest: int) -> Size:
     """`original` scaled so that its longest side is `longest`."""
     scale = longest / max(original)
@@ -34,8 +41,9 @@ def input_size(image: np.ndarray, longest: int) -> Size:
     return padded(fitted(size_of(image), longest))
 
 
-def resize_plan(size: Size, target: Size) -> tuple[int, float, float]:
-    """How often to halve an image, and then the pixels in x and in y that make one of `target`.
+@_remembered
+def _resize_plan(size: Size, target: Size) -> tuple[int, np.ndarray | None]:
+    """How often to halve an image, and then the map from pixels of `target` to its own, if any.
 
     One bilinear step over a factor past two skips pixels, which costs accuracy. Halving averages
     them all, as JPEG's reduced decoding does, and is several times quicker than an area filter.
@@ -43,18 +51,17 @@ def resize_plan(size: Size, target: Size) -> tuple[int, float, float]:
     halvings, x, y = 0, size[0] / target[0], size[1] / target[1]
     while min(x, y) >= 2:
         halvings, x, y = halvings + 1, x / 2, y / 2
-    return halvings, x, y
+    return halvings, None if x == y == 1 else np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2]])
 
 
 def resize(image: np.ndarray, size: Size, out: np.ndarray | None = None) -> np.ndarray:
     """An (H, W, 3) image at `size`, in `out` if that is given. Otherwise it may be `image`."""
-    halvings, x, y = resize_plan(size_of(image), size)
+    halvings, source = _resize_plan(size_of(image), size)
     for _ in range(halvings):
         height, width = image.shape[0] // 2, image.shape[1] // 2
         image = cv2.resize(image[: 2 * height, : 2 * width], (width, height))
-    if x != 1 or y != 1:
+    if source is not None:
         # Unlike `cv2.resize`, a warp keeps the true scale when halving has dropped an odd row.
-        source = np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2]])
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(image, source, size, out, flags, cv2.BORDER_REPLICATE)
     if out is None:
@@ -69,13 +76,19 @@ def letterbox(image: np.ndarray, longest: int, out: np.ndarray | None = None) ->
     if out is None:
         out = np.empty((*padded(size)[::-1], 3), np.uint8)
     resize(image, size, out[:height, :width])
-    out[height:] = PAD
-    out[:height, width:] = PAD
+    if size_of(out) != size:
+        out[height:] = PAD
+        out[:height, width:] = PAD
     return out
 
 
 def restore(boxes: np.ndarray, original: Size, longest: int) -> np.ndarray:
     """(K, 4) xyxy boxes, from the letterboxed image's pixels to the original's, clipped to it."""
-    extent = np.array(original * 2, np.float32)
-    scale = extent / np.array(fitted(original, longest) * 2, np.float32)
+    scale, extent = _scale_and_extent(original, longest)
     return np.minimum(np.maximum(boxes * scale, 0), extent)
+
+
+@_remembered
+def _scale_and_extent(original: Size, longest: int) -> tuple[np.ndarray, np.ndarray]:
+    extent = np.array(original * 2, np.float32)
+    return extent / np.array(fitted(original, longest) * 2, np.float32), extent

@@ -172,8 +172,10 @@ class Detector:
         for image, *own in zip(images, *proposals, strict=True):
             boxes, scores, labels = self._select(threshold, *own)
             boxes = restore(boxes, size_of(image), self.card.size)
-            inside = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)  # drops boxes in the padding
-            found.append(self._result(boxes[inside], scores[inside], labels[inside]))
+            sides = boxes[:, 2:] > boxes[:, :2]
+            if np.count_nonzero(sides) < sides.size:  # some boxes lie in the padding
+                boxes, scores, labels = (a[sides.all(axis=1)] for a in (boxes, scores, labels))
+            found.append(self._result(boxes, scores, labels))
         return found
 
     def read(self, image: Picture) -> tuple[np.ndarray, Size]:

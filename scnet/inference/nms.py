@@ -44,7 +44,7 @@ def suppress(
         # OpenCV reads a list's rows quicker than an array's.
         chosen = cv2.dnn.NMSBoxes(rectangles.tolist(), scores.tolist(), threshold, iou)
         kept = np.array(chosen[:limit], np.int64)
-        return kept, scores[kept]
+        return kept, scores.take(kept)
     with np.errstate():
         # NumPy's default buffer hides from `clip` that its bounds are constant along a row, which
         # makes it eight times slower. Leaving `errstate` restores the size.

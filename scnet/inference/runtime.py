@@ -63,12 +63,13 @@ class Runtime(ABC):
         index = (scores > threshold).nonzero()[0]
         if len(index) > self.candidates:
             index = index[scores[index].argpartition(-self.candidates)[-self.candidates :]]
-        boxes, labels, card = boxes[index], labels[index], self.card
+        # `take` runs less code than indexing, which shows when the caches are cold.
+        boxes, labels, card = boxes.take(index, 0), labels.take(index), self.card
         kept, scores = suppress(
-            boxes, scores[index], labels,
+            boxes, scores.take(index), labels,
             method=card.nms, iou=card.nms_iou, threshold=threshold, limit=card.max_detections,
         )  # fmt: skip
-        return Detections(boxes[kept], scores, labels[kept].astype(np.int64))
+        return Detections(boxes.take(kept, 0), scores, labels.take(kept).astype(np.int64))
 
     def replicas(self, count: int) -> Sequence[Runtime]:
         """Up to `count` runtimes that may run at the same time, for throughput over latency."""
