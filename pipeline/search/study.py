@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +49,8 @@ class Study:
         self.context, dataset = context, Dataset(context.dataset)
         release, timing = context.params.release, context.params.timing
         inputs = context.key_settings(base) | params, dataset.fingerprint
-        timed, code = (key_fields(release), key_fields(timing)), context.storage.code(study_code())
+        exported = replace(release, int8=bool(release.int8), minutes=None)  # what affects a timing
+        timed, code = (key_fields(exported), key_fields(timing)), context.storage.code(study_code())
         self.name = f"studies/{digest(identity, *inputs, timed, code)}"
         self.state = StudyState(context.storage.state / self.name)
         self._timer = CandidateTimer(base, len(dataset.classes), release, timing)
