@@ -37,5 +37,6 @@ guesses:
      model.neck_widths.2: {times: 0.5}}
   - {size: {times: 0.25}}
   - {size: {times: 0.5}, model.width: {times: 0.5}}
+  - {size: {times: 0.75}}
 
 changes: 2  # how many settings Optuna mutates in a trial, on average

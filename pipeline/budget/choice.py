@@ -28,6 +28,7 @@ from scnet.config.presets import load_preset
 from scnet.config.run_config import RunConfig
 from scnet.config.start import DEFAULT_MODEL
 from scnet.data.shards import Dataset
+from scnet.errors import UserError
 from scnet.model.card import read_card
 from scnet.pretrained import pretrained_folder
 from scnet.settings import key_fields
@@ -58,11 +59,14 @@ class Planner:
         if not encoder or self._config(DEFAULT_MODEL).spec.encoder:
             return self._allocate("")
         allocation = self._allocate(encoder)
-        needed = allocation.accurate or allocation.model == ACCURATE_MODEL
-        if not needed or probe.can_fetch(encoder):
-            return allocation
-        note = f"{ACCURATE_MODEL} was left out, since {encoder} could not be downloaded."
-        return replace(allocation := self._allocate(""), notes=(*allocation.notes, note))
+        try:
+            if allocation.accurate or allocation.model == ACCURATE_MODEL:
+                self.memo.once(("fetched", encoder), partial(probe.fetch, encoder))
+        except UserError:  # it is not stored, so the next run tries again
+            allocation = self._allocate("")
+            note = f"{ACCURATE_MODEL} was left out, since {encoder} could not be downloaded."
+            return replace(allocation, notes=(*allocation.notes, note))
+        return allocation
 
     def _allocate(self, encoder: str) -> Allocation:
         minutes, limit = self._params.minutes, self._params.latency_budget_ms

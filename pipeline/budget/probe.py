@@ -49,15 +49,11 @@ def _pass_seconds(network: torch.nn.Module, size: int) -> float:
     return min(seconds)
 
 
-def can_fetch(encoder: str) -> bool:
-    """Whether the encoder's weights are on this machine, once any download has been tried."""
+def fetch(encoder: str) -> None:
+    """Download the encoder's weights unless they are here. UserError if that fails."""
     from scnet.model.encoder import Encoder
 
-    try:
-        Encoder(encoder).load_pretrained(encoder)
-    except UserError:
-        return False
-    return True
+    Encoder(encoder).load_pretrained(encoder)
 
 
 def latencies(

@@ -118,8 +118,8 @@ def _attempt(
         base.model,
         _encoding_run(costs, base.size, work["train"]) if base.encodes else train,
         base.sizes,
-        # No trial starts after `search_minutes`, so the last round ends half a round later.
-        search_minutes=_minutes(work["search"] - 0.75 * trial) if search else 0.0,
+        # It counts from before Ray starts, and the last round ends half a round after it.
+        search_minutes=_minutes(RAY + work["search"] - 0.75 * trial) if search else 0.0,
         trial_minutes=_minutes(trial),
         finalists=finalists,
         finalist_minutes=_minutes(FINALISTS * free / turns),
