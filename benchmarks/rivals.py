@@ -1,4 +1,4 @@
-"""What the search is held against: runs from scratch, several at once as its own trials are."""
+"""What the search is held against: plain runs, alone or several at once as its trials are."""
 
 import os
 import random
@@ -12,7 +12,7 @@ from typing import Any
 from unittest.mock import patch
 
 import scnet
-from benchmarks.harness import CORES, WORK, Figures, case
+from benchmarks.harness import CORES, WORK, Figures, case, isolated
 from benchmarks.trained import coco_ap
 from pipeline.cluster.resources import trial_resources
 from pipeline.config.search_space import Space
@@ -25,11 +25,18 @@ from scnet.training.run import Run, train
 SHARE = trial_resources([{"CPU": CORES}])
 
 
-def random_settings(space: Space) -> Iterator[dict[str, Any]]:
-    """Every setting drawn evenly, without end."""
+def random_changes(space: Space) -> Iterator[dict[str, Any]]:
+    """The preset's guesses, and then without end one of them with a few settings drawn evenly."""
     rng = random.Random(0)
+    yield from space.initial_points
     while True:
-        yield {key: rng.choice(choices) for key, choices in space.choices.items()}
+        keys = rng.sample(list(space.choices), space.changes)
+        yield rng.choice(space.initial_points) | {k: rng.choice(space.choices[k]) for k in keys}
+
+
+def alone(prefix: str, run: Run) -> Figures:
+    """Like `side_by_side`, for one run on all the cores."""
+    return isolated(_saved, prefix, run)
 
 
 def side_by_side(prefix: str, runs: Sequence[Run]) -> list[Figures]:
@@ -52,7 +59,11 @@ def _exported(run: Run, out: Path) -> Figures:
         metrics = train(run, out / "trained", out / "state")
         export(out / "trained", out / "export", "openvino")
     except UserError as error:
-        return {"ap": 0, "error": str(error)}
+        return {"ap": 0, "seconds": 0, "error": str(error)}
     data = Dataset(run.dataset)
     scores = coco_ap(data, detect_split(scnet.load(out / "export"), data, "val"))
-    return scores | {"steps": metrics["steps"], "model": str(out / "export")}
+    return scores | {
+        "steps": metrics["steps"],
+        "seconds": metrics["seconds"],
+        "model": str(out / "export"),
+    }

@@ -1,215 +1,208 @@
-"""The default pipeline on real data, beside random search and the named models.
+"""The pipeline with its defaults on real data, and its rivals.
 
-python -m benchmarks.search [--data NAME]... [PART...]
+python -m benchmarks.search [--data NAME]... [--minutes M] [--latency-ms MS]... [PART...]
 
-The parts are pipeline, random, ranks and named.
+The parts are pipeline, latency and random. `random` includes `pipeline`.
 """
 
 import math
+import os
 import shutil
 import subprocess
+import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
+from unittest.mock import patch
 
-import numpy as np
 import typer
-from scipy.stats import spearmanr
 
-from benchmarks.harness import CORES, WORK, Figures, case, source
-from benchmarks.rivals import SHARE, random_settings, side_by_side
+from benchmarks.harness import WORK, Figures, case, source
+from benchmarks.rivals import SHARE, alone, random_changes, side_by_side
+from pipeline.budget.probe import encoder_seconds, latencies
+from pipeline.budget.sizes import largest_within
 from pipeline.config.params import Timing
-from pipeline.config.search_space import Space, read_space
-from pipeline.frontier import hypervolume, pareto
-from pipeline.latency.candidate_timer import CandidateTimer
+from pipeline.config.search_space import Space
+from pipeline.frontier import best_within, hypervolume, pareto
 from pipeline.latency.timing import time_models
 from pipeline.project.folder import Project
 from pipeline.project.installed import use_own_commands
-from pipeline.project.plan import make_plan
-from scnet.config.presets import load_preset
+from pipeline.project.plan import make_plan, shipped_start
 from scnet.config.run_config import RunConfig
+from scnet.config.start import starting_from
 from scnet.data.shards import Dataset
 from scnet.files import read_json
-from scnet.model.spec import MODELS
+from scnet.training.defaults import run_size_of
 from scnet.training.run import Run
 
-DATASETS = ("bccd", "chess", "aquarium")
-SEARCHING = ("train", "search", "finalists")
-SLOWEST = 4  # hypervolume counts latencies up to this many times the base detector's
-# The steps of a run on all cores, for each of one on a trial's share. Measured on 2 cores only.
-ALL_CORES = 1.25 if CORES == 2 else SHARE.count
+PARTS = ("pipeline", "latency", "random")
+MINUTES = 20.0
+NAMED = ("sc-nano", "sc-small", "sc-dino")
+SIZES = (64, 96, 128, 192, 256, 384, 512, 640)
+REACH = 2  # hypervolume counts latencies up to this many times our slowest point's
 
 
-def project_of(data: str) -> Project:
-    return Project(WORK / "projects" / data)
+def project_of(data: str, minutes: float = MINUTES, latency_ms: float | None = None) -> Project:
+    within = f"-{latency_ms:g}ms" if latency_ms else ""
+    return Project(WORK / "projects" / f"{data}-{minutes:g}min{within}")
 
 
-def pipeline(data: str) -> Figures:
-    """`scnet init --data` and `dvc repro`, and then each point scored and timed by its `uri`."""
-    project, started, stages = project_of(data), time.monotonic(), {}
+@contextmanager
+def _empty_caches() -> Iterator[None]:
+    """So that every run computes its own features. The encoder's download is kept."""
+    hub = os.environ.get("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
+    with (
+        tempfile.TemporaryDirectory() as cache,
+        patch.dict(os.environ, XDG_CACHE_HOME=cache, HF_HOME=hub),
+    ):
+        yield
+
+
+def pipeline(data: str, minutes: float, latency_ms: float | None = None) -> Figures:
+    """`scnet init` and `dvc repro`, and then the champion timed again."""
+    project = project_of(data, minutes, latency_ms)
     shutil.rmtree(project.root, ignore_errors=True)
-    for earlier in (WORK / "results").glob(f"search-{data}-*.json"):  # of the old project
-        earlier.unlink()
-    subprocess.run(["scnet", "init", project.root, "--data", source(data)], check=True)
-    params = project.root / "params.yaml"  # its rivals start from scratch, so it does too
-    params.write_text(params.read_text().replace("from: pretrained", "from: scratch"))
-    with subprocess.Popen(["dvc", "repro"], cwd=project.root, stdout=subprocess.PIPE) as repro:
-        for line in repro.stdout or ():
-            if line.startswith(b"Running stage"):
-                stages[line.decode().split("'")[1]] = time.monotonic()
-    assert repro.returncode == 0
-    ends = [*stages.values(), time.monotonic()][1:]
+    options = ["--minutes", str(minutes)]
+    options += ["--latency-budget-ms", str(latency_ms)] if latency_ms else []
+    subprocess.run(["scnet", "init", project.root, "--data", source(data), *options], check=True)
+    with _empty_caches():
+        started = time.monotonic()
+        subprocess.run(["dvc", "repro"], cwd=project.root, check=True)
+        seconds = time.monotonic() - started
+    bench = ["scnet", "bench", "models:/scnet@champion", "--json", "again.json"]
+    subprocess.run(bench, cwd=project.root, check=True)
+    points = _figures(read_json(project.reports / "frontier.json"))
+    stages = {file.stem: round(read_json(file)) for file in project.ledger.iterdir()}
+    idle = seconds - _training_seconds(project)
+    return {
+        "seconds": round(seconds),
+        "of_the_budget": round(seconds / (60 * minutes), 3),
+        "not_training": round(idle / seconds, 3),
+        "neither_training_nor_release": round((idle - stages["release"]) / seconds, 3),
+        "stages": stages,
+        "planned": read_json(project.budget / "allocation.json")["seconds"],
+        "points": points,
+        "latency_range": round(points[-1]["latency_ms"] / points[0]["latency_ms"], 1),
+        "ap_within_ms": {ms: (best_within(points, ms) or {}).get("ap") for ms in (1.5, 6)},
+        "champion_again_ms": read_json(project.root / "again.json")["paced_ms"],
+    }
 
-    def again(*command: str) -> Figures:
-        subprocess.run(["scnet", *command, "--json", "again.json"], cwd=project.root, check=True)
-        return read_json(project.root / "again.json")
 
-    points = [
-        {key: point[key] for key in ("name", "ap", "latency_ms", "settings")}
-        | {"ap_again": again("evaluate", point["uri"], str(source(data)))["ap"]}
-        | {"latency_again": again("bench", point["uri"])["paced_ms"]}
-        for point in read_json(project.reports / "frontier.json")
+def _training_seconds(project: Project) -> float:
+    """Wall-clock time in the training loop. Trials and their finalists run side by side."""
+    trials = read_json(project.search / "trials.json")
+    shared = sum(trial["metrics"].get("seconds", 0) for trial in trials)
+    whole = 0.0
+    for line in read_json(project.finalists / "finalists.json"):
+        seconds = read_json(project.finalists / line["name"] / "metrics.json")["seconds"]
+        if line["name"] in NAMED:
+            whole += seconds
+        else:
+            shared += seconds
+    return float(whole + shared / SHARE.count)
+
+
+def _figures(points: Sequence[Figures]) -> list[Figures]:
+    return [
+        {"name": p["name"], "ap": round(p["ap"], 4), "latency_ms": round(p["latency_ms"], 3)}
+        for p in points
     ]
-    seconds = {name: round(end - stages[name]) for name, end in zip(stages, ends, strict=True)}
-    steps = read_json(project.trained / "metrics.json")["steps"]  # how fast the machine was
-    whole = round(ends[-1] - started)
-    return {"seconds": whole, "stages": seconds, "base_steps": steps, "points": points}
-
-
-def _from_scratch(project: Project, settings: Sequence[Figures], minutes: float) -> list[Figures]:
-    base = make_plan(project).train.then({"minutes": minutes}, "")
-    return _train(project, [base.then(own, "") for own in settings])
-
-
-def _train(
-    project: Project, layers: Sequence[RunConfig], start: Path | None = None
-) -> list[Figures]:
-    runs = [Run(project.dataset, own.spec, own.recipe, start) for own in layers]
-    return side_by_side(f"search-{project.root.name}-rival", runs)
-
-
-def _latency_of(project: Project) -> Callable[[Figures], float]:
-    """Times the base detector with some settings changed, as a multiple of its own latency."""
-    base, params = make_plan(project).train, project.params
-    classes = len(Dataset(project.dataset).classes)
-    stopwatch = CandidateTimer(base, classes, params.release, params.timing)
-    own = stopwatch.time(base).paced_ms
-    return lambda settings: stopwatch.time(base.then(settings, "")).paced_ms / own
 
 
 def _timed(project: Project, rivals: dict[str, Figures]) -> tuple[list[Figures], list[Figures]]:
     """The project's frontier and its rivals, all timed in turns."""
     ours = read_json(project.reports / "frontier.json")
-    both: list[Figures] = [
-        *ours,
-        *(run | {"name": name} for name, run in rivals.items() if "model" in run),
-    ]
-    latencies = time_models([project.root / point["model"] for point in both], Timing(), 20)
-    points = [
-        {"name": point["name"], "ap": round(point["ap"], 4), "latency_ms": round(own.paced_ms, 3)}
-        for point, own in zip(both, latencies, strict=True)
-    ]
+    both = [*ours, *(run | {"name": name} for name, run in rivals.items() if "model" in run)]
+    timed = time_models([project.root / point["model"] for point in both], Timing(), 20)
+    points = _figures([p | {"latency_ms": t.paced_ms} for p, t in zip(both, timed, strict=True)])
     return points[: len(ours)], points[len(ours) :]
 
 
-def _random_search(project: Project, seconds: float) -> tuple[list[Figures], list[Figures], float]:
-    """The settings, runs and time of a search that gets at least twice `seconds`.
-
-    Each run is as long as a finalist. One too slow to count is drawn again, at no charge.
-    """
-    plan = make_plan(project)
-    minutes = plan.finalists.recipe.minutes or 0
-    rounds = math.ceil(2 * seconds / (60 * minutes))
-
-    def draw() -> Figures:
-        space = read_space(load_preset("search", project.params.search.preset), "", plan.train)
-        latency = _latency_of(project)
-        counting = (own for own in random_settings(space) if latency(own) < SLOWEST)
-        return {"settings": list(islice(counting, rounds * SHARE.count))}
-
-    settings = case(f"search-{project.root.name}-drawn", draw)["settings"]
-    return settings, _from_scratch(project, settings, minutes), rounds * 60 * minutes
-
-
-def against_random(project: Project, seconds: float) -> Figures:
-    """Random search is charged for its training alone, and ours for all of its stages."""
-    _, runs, their_seconds = _random_search(project, seconds)
-    ours, theirs = _timed(project, {str(number): run for number, run in enumerate(runs)})
-    slowest = SLOWEST * read_json(project.search / "trials.json")[0]["latency_ms"]
-    return {
-        "seconds": [seconds, their_seconds],
-        "hypervolume": [round(hypervolume(side, slowest), 3) for side in (ours, theirs)],
-        "slowest_ms": slowest,
-        "frontiers": [ours, pareto(theirs)],
-    }
-
-
-def ranks(project: Project, seconds: float) -> Figures:
-    """How the search's own short trials rank the runs of the random search."""
-    space = make_plan(project).search
-    assert isinstance(space, Space)
-    settings, runs, _ = _random_search(project, seconds)
-    trials = _train(project, [space.trial(own) for own in settings], project.trained)
-    both = zip(trials, runs, strict=True)
-    pairs = [(trial["ap"], run["ap"]) for trial, run in both if "error" not in trial | run]
-    return {"spearman": round(spearmanr(pairs).statistic, 3), "trial_and_full_ap": pairs}
+def _fine_tuning(project: Project, config: RunConfig) -> Run:
+    """The run of `scnet train` with these settings."""
+    start = shipped_start(config)
+    config = starting_from(config, start) if start else config
+    return Run(project.dataset, config.spec, config.recipe, start)
 
 
 def against_named(project: Project) -> Figures:
-    """Each named model at each searched size, for as long as a finalist and its ancestors."""
-    plan = make_plan(project)
-    assert isinstance(plan.search, Space)
-    base, trial, finalist = (
-        step.recipe.minutes or 0 for step in (plan.train, plan.search.base, plan.finalists)
-    )
-    minutes = round(ALL_CORES * base + trial + finalist, 2)
-    settings = _fast_enough(project, sorted(plan.search.choices["size"]))
-    runs = _from_scratch(project, list(settings.values()), minutes)
-    ours, named = _timed(project, dict(zip(settings, runs, strict=True)))
-    line = pareto(named)
-    times, aps = np.log([p["latency_ms"] for p in line]), [p["ap"] for p in line]
-    for point in ours:
-        point["dominated"] = point not in pareto([*named, point])
-        # Against the line between the named models, which flatters them.
-        there = np.interp(math.log(point["latency_ms"]), times, aps, right=math.nan)
-        point["over_the_line"] = None if math.isnan(there) else round(point["ap"] - float(there), 4)
-    return {"minutes": minutes, "frontier": ours, "named": named}
+    """Each named model at the largest size that fits, alone for half of the whole time."""
+    params, dataset, rivals = project.params, Dataset(project.dataset), {}
+    limit = params.latency_budget_ms
+    assert params.minutes and limit
+    for model in NAMED:
+        config = RunConfig(model).then({"minutes": params.minutes / 2}, "")
+        encoder = config.spec.encoder
+        if encoder and 1000 * encoder_seconds(encoder, SIZES[0]) > limit:
+            continue
+        if size := largest_within(SIZES, latencies(config.spec, dataset, (), SIZES, params), limit):
+            size = min(size, run_size_of(_fine_tuning(project, config).recipe, dataset).size)
+            with _empty_caches():
+                run = _fine_tuning(project, config.then({"size": size}, ""))
+                rivals[f"{model} {size} px"] = alone(f"named-{project.root.name}", run)
+    frontier = read_json(project.reports / "frontier.json")
+    champion = next((p["name"] for p in frontier if "champion" in p["aliases"]), None)
+    ours, named = _timed(project, rivals)
+    return {"champion": champion, "frontier": ours, "named": named}
 
 
-def _fast_enough(project: Project, sizes: Sequence[int]) -> dict[str, Figures]:
-    """A named model that is clearly slower than the whole frontier can dominate none of it."""
-    latency = _latency_of(project)
-    limit = 1.2 * latency(read_json(project.reports / "frontier.json")[-1]["settings"])
-    found = {}
-    for model in MODELS:
-        for size in sizes:
-            if latency(settings := {"model": model, "size": size}) > limit:
-                break
-            found[f"{model} {size} px"] = settings
-    return found
+def against_random(project: Project) -> Figures:
+    """A rival with twice the time, which is charged for its training alone.
+
+    It trains our base detector and our accurate model as long as we did, at one size. Then it
+    takes the preset's guesses, and then random changes. Each of those starts from the pretrained
+    weights, and trains as long as one of our finalists.
+    """
+    plan, prefix = make_plan(project), f"random-{project.root.name}"
+    assert isinstance(plan.search, Space) and plan.params.minutes
+    base = RunConfig(plan.train.model).then({"size": plan.train.recipe.size}, "")
+    firsts = [base.then({"minutes": plan.train.recipe.minutes}, "")]
+    firsts += [plan.accurate] if plan.accurate else []
+    with _empty_caches():
+        rivals = {own.model: alone(prefix, _fine_tuning(project, own)) for own in firsts}
+    left = 2 * plan.params.minutes - sum(run["seconds"] for run in rivals.values()) / 60
+    each = plan.finalists.recipe.minutes or 1
+    drawn = list(islice(random_changes(plan.search), math.ceil(left / each) * SHARE.count))
+    runs = [_fine_tuning(project, base.then(own | {"minutes": each}, "")) for own in drawn]
+    rivals |= dict(zip(map(str, drawn), side_by_side(prefix, runs), strict=True))
+    ours, theirs = _timed(project, rivals)
+    sides = {
+        "ours": ours,
+        "ours in float": [point for point in ours if not point["name"].endswith("-int8")],
+        "rival": theirs,
+    }
+    slowest = REACH * max(point["latency_ms"] for point in ours)
+    return {
+        "hypervolume": {name: round(hypervolume(side, slowest), 3) for name, side in sides.items()},
+        "slowest_ms": slowest,
+        "rival_runs": len(rivals),
+        "frontiers": {"ours": ours, "rival": pareto(theirs)},
+    }
 
 
 def main(
     parts: Annotated[list[str] | None, typer.Argument()] = None,
     datasets: Annotated[list[str] | None, typer.Option("--data")] = None,
+    minutes: float = MINUTES,
+    limits: Annotated[list[float] | None, typer.Option("--latency-ms")] = None,
 ) -> None:
-    if unknown := set(parts or ()) - {"pipeline", "random", "ranks", "named"}:
+    if unknown := set(parts := parts or list(PARTS)) - set(PARTS):
         raise typer.BadParameter(f"there is no part named {unknown.pop()}")
     use_own_commands()
-    for data in datasets or DATASETS:
-        stages = case(f"search-{data}", partial(pipeline, data))["stages"]
-        seconds = sum(stages[name] for name in SEARCHING)
-        others = {
-            "random": partial(against_random, project_of(data), seconds),
-            "ranks": partial(ranks, project_of(data), seconds),
-            "named": partial(against_named, project_of(data)),
-        }
-        for part, measure in others.items():
-            if not parts or part in parts:
-                case(f"search-{data}-{part}", measure)
+    for data in datasets or ("aquarium", "raccoon"):
+        name = f"search-{(project := project_of(data, minutes)).root.name}"
+        if {"pipeline", "random"} & set(parts):
+            case(name, partial(pipeline, data, minutes))
+        if "random" in parts:
+            case(f"{name}-random", partial(against_random, project))
+        for limit in (limits or (1, 5)) if "latency" in parts else ():
+            name = f"search-{(project := project_of(data, minutes, limit)).root.name}"
+            case(name, partial(pipeline, data, minutes, limit))
+            case(f"{name}-named", partial(against_named, project))
 
 
 if __name__ == "__main__":
