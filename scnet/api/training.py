@@ -91,7 +91,9 @@ def train_model(
     from scnet.training.run import Run
 
     start = parent if isinstance(from_, Detector) else from_ and Path(from_)
-    command = model, recipe, options | settings, start, extra, unlabelled
+    values = config.values()  # in which 3 epochs and 3.0 are the same
+    given = {key: values.get(key, value) for key, value in (options | settings).items()}
+    command = model, recipe, given, start, extra, unlabelled
     with claim_folder(out, CARD, source, command, overwrite=overwrite, replace_unknown=False):
         dataset = open_dataset(source)
         if from_ is None and dataset.kind == "detection":

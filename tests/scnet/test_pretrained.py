@@ -31,7 +31,8 @@ def photographs(datasets, tmp_path_factory):
 def test_a_name_finds_people_in_photographs(photographs, name):
     if MODELS[name].encoder and not try_to_load_from_cache(f"timm/{DINOV2}", "model.safetensors"):
         pytest.skip("DINOv2 is not on disk")
-    assert evaluate(scnet.load(name), photographs).class_ap["person"] > 0.05
+    detector = scnet.load(name, exact=bool(MODELS[name].encoder))  # whose conversion is slow
+    assert evaluate(detector, photographs).class_ap["person"] > 0.05
 
 
 def test_the_users_own_folder_of_that_name_comes_first(tmp_path, monkeypatch):

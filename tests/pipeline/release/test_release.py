@@ -48,7 +48,7 @@ def test_every_figure_is_the_released_file_s_own(released, monkeypatch):
     monkeypatch.chdir(released.root / "outputs")  # the registry is found from below the root
     dataset = Dataset(released.materials / "dataset")
     for point in released.frontier:
-        for folder in (resolve_model(point["uri"]), released.root / point["model"]):
+        for folder in (point["uri"], released.root / point["model"]):
             detector = scnet.load(folder)
             result = evaluate(detector, dataset)
             assert detector.card.runtime == "onnx"

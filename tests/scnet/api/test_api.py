@@ -11,8 +11,9 @@ import scnet
 from pipeline.cli import app
 from scnet.data.demo import write_demo
 from scnet.inference import converted
+from scnet.outputs import ORIGIN
 
-TINY = {"size": 64, "epochs": 3, "batch": 8, "settings": {"model": {"width": 0.25}}}
+TINY = {"size": np.int64(64), "epochs": 3, "batch": 8, "settings": {"model": {"width": 0.25}}}
 
 
 @pytest.fixture(scope="module")
@@ -33,10 +34,11 @@ def command(*words):
 
 def test_python_and_the_command_give_the_same_weights_and_figures(source, detector, tmp_path):
     options = "--size 64 --epochs 3 --batch 8 --device cpu --set model.width=0.25 --no-report"
-    command("train", source, "--out", out := tmp_path / "model", *options.split())
+    command("train", source, "--out", out := detector.folder.with_name("same"), *options.split())
     ours, theirs = (folder / "model.safetensors" for folder in (detector.folder, out))
     assert ours.read_bytes() == theirs.read_bytes()
     assert not list(out.glob("*.png"))
+    assert (out / ORIGIN).read_bytes() == (detector.folder / ORIGIN).read_bytes()
 
     result = scnet.evaluate(detector, source, threshold=0.01)
     printed = command("evaluate", out, source, "--threshold", 0.01, "--json", tmp_path / "m.json")
@@ -50,6 +52,15 @@ def test_training_leaves_its_curves_and_pictures(detector):
     assert max(row["ap"] for row in history["validations"]) == detector.card.metrics["ap"]
     for name in ("curves.png", "confusions.png", "mistakes.jpg"):
         assert np.asarray(Image.open(detector.folder / name).convert("RGB")).std() > 10
+
+
+@pytest.mark.slow
+def test_several_workers_train_from_a_script_without_a_guard(source, tmp_path):
+    call = f"scnet.train({source!r}, 'model', workers=2, size=64, epochs=1)"
+    (tmp_path / "train.py").write_text(f"import scnet\nprint({call}.classes)")
+    printed = subprocess.check_output([sys.executable, "train.py"], cwd=tmp_path, text=True)
+    assert "triangle" in printed
+    assert {"history.json", "mistakes.jpg"} < {path.name for path in (tmp_path / "model").iterdir()}
 
 
 def test_a_users_picture_is_kept_and_an_old_report_is_not(source, detector, tmp_path):

@@ -64,8 +64,9 @@ def test_opencvs_arrays_give_the_boxes_of_the_file(detector, picture, assert_sam
 
 @pytest.mark.parametrize("tiles", [(), (128,)])
 def test_classes_and_thresholds_select_from_the_whole_result(detector, picture, assert_same, tiles):
-    detector = scnet.Detector(detector.runtime.with_card(replace(detector.card, tiles=tiles)))
-    image = picture(1000, 96) if tiles else picture(96, 96)
+    card = replace(detector.card, tiles=tiles, max_detections=10_000)
+    detector = scnet.Detector(detector.runtime.with_card(card))
+    image = picture(1000, 40) if tiles else picture(96, 96)
     whole = detector(image, threshold=0.05)
     assert len(whole.counts) == 3
     for classes in ("dog", ["dog"], [2], np.array([2])):
