@@ -3,6 +3,8 @@
 import json
 import os
 import platform
+import subprocess
+import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -40,3 +42,12 @@ def isolated(measure: Callable[..., Figures], *arguments: Any) -> Figures:
     """Run `measure` in a new process, so that no side inherits the other's threads or memory."""
     with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
         return pool.submit(measure, *arguments).result()
+
+
+def peak_memory(*arguments: object) -> Figures:
+    """The peak resident memory of one `scnet` command, on Linux. Call it through `isolated`."""
+    import resource
+
+    command = [sys.executable, "-m", "pipeline", *map(str, arguments)]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return {"peak_mib": resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10}

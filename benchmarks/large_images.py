@@ -4,10 +4,7 @@ The photographs of `aquarium` are laid side by side, unscaled, in pictures of 40
 """
 
 import os
-import resource
 import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -20,7 +17,7 @@ import numpy as np
 import typer
 
 import scnet
-from benchmarks.harness import CORES, WORK, Figures, case, isolated
+from benchmarks.harness import CORES, WORK, Figures, case, isolated, peak_memory
 from scnet.data.letterbox import PAD, fitted, resize, size_of
 from scnet.data.prepare import prepare
 from scnet.data.shards import Dataset, Split, is_prepared
@@ -115,19 +112,13 @@ def _validation_files() -> list[Path]:
     return sorted((WORK / "data" / "aquarium-large-source" / "images" / "val").iterdir())
 
 
-def _peak(*arguments: object) -> Figures:
-    command = [sys.executable, "-m", "pipeline", *map(str, arguments)]
-    subprocess.run(command, check=True, capture_output=True)
-    return {"peak_mib": resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10}
-
-
 @app.command()
 def memory(model: Model) -> None:
     """The peak resident memory of `scnet predict` and `scnet evaluate`, on Linux."""
     files = _validation_files()
     with tempfile.TemporaryDirectory() as name:
         exported, huge = Path(name, "exported"), Path(name, "huge")
-        isolated(_peak, "export", model, "--format", "openvino", "--out", exported)
+        isolated(peak_memory, "export", model, "--format", "openvino", "--out", exported)
         huge.mkdir()
         cv2.imwrite(
             str(huge / "0.jpg"), np.tile(pictures().split("val").image(0), (3, 3, 1))[..., ::-1]
@@ -139,8 +130,9 @@ def memory(model: Model) -> None:
             "predict-exported-12288px": ("predict", exported, huge),
             "evaluate-exported": ("evaluate", exported, pictures().path),
         }
+        isolated(peak_memory, "predict", model, files[0])  # converts it to OpenVINO, once
         for title, command in commands.items():
-            case(f"large-memory-{title}", partial(isolated, _peak, *command))
+            case(f"large-memory-{title}", partial(isolated, peak_memory, *command))
 
 
 def _seconds_an_image(predict: Callable[[Path], object], rounds: int) -> Figures:
@@ -167,6 +159,7 @@ def _sahi(model: Path, runtime: str, rounds: int) -> Figures:
     from benchmarks import peer
 
     card, weights = read_card(model), WORK / "models" / "yolo11n-random.pt"
+    weights.parent.mkdir(exist_ok=True)
     peer.yolo("yolo11n.yaml").save(weights)
     if runtime == "openvino":
         weights = peer.yolo(weights).export(format="openvino", imgsz=SAHI_SLICE)

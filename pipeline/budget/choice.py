@@ -28,6 +28,7 @@ from scnet.config.presets import load_preset
 from scnet.config.run_config import RunConfig
 from scnet.config.start import DEFAULT_MODEL
 from scnet.data.shards import Dataset
+from scnet.data.tiling import tile_count
 from scnet.errors import UserError
 from scnet.model.card import read_card
 from scnet.pretrained import pretrained_folder
@@ -183,7 +184,7 @@ class Planner:
         cluster = self._params.cluster
         slots = 1 if cluster.workers or cluster.trial_workers > 1 else self._slots
         val, test = (
-            round(len(self._dataset.split(name)) * run.images / len(train))
+            tile_count(self._dataset.split(name).sizes, run.tiles)
             if name in self._dataset.splits
             else 0
             for name in ("val", "test")

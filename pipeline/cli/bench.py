@@ -36,6 +36,7 @@ def bench(
     from scnet.inference.latency import DEFAULT_IMAGE, PAUSE_SECONDS, measure
     from scnet.inference.pictures import as_array
     from scnet.inference.sources import find_files, is_video
+    from scnet.model.card import read_card
 
     if not 0 < seconds <= 3600:
         raise UserError(f"--seconds must be over 0 and at most 3600, not {seconds}.")
@@ -44,9 +45,8 @@ def bench(
     if images and not pictures:
         raise UserError(f"{images} has only videos, and --images needs still images.")
     folder = folder_of(model)
-    given = (
-        f"{len(pictures)} from {images}" if images else "generated, {}x{}".format(*DEFAULT_IMAGE)
-    )
+    generated = "generated, {}x{}".format(*read_card(folder).image_size or DEFAULT_IMAGE)
+    given = f"{len(pictures)} from {images}" if images else generated
     with claim_file(json, FileKind.TIMINGS, *folder.glob("model.*")):
         detector = load(folder, device=device, exact=exact).using(size=size)
         latency = measure(detector, pictures, seconds)

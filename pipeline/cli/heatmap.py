@@ -7,6 +7,8 @@ import typer
 
 from scnet.progress import say
 
+MOST_PIXELS = 2560  # of the longest side at the network
+
 
 def heatmap(
     model: Annotated[str, typer.Argument(help="A trained model's folder, or models:/NAME@ALIAS.")],
@@ -30,5 +32,8 @@ def heatmap(
         from scnet.model.weights import load_network
 
         network, card = load_network(folder)
-        sheet.save(out, heat_sheet(network, pixels, card.size))
+        size = card.size
+        if card.tiles:  # the whole image at a tile's scale, as far as memory allows
+            size = min(max(round(size * max(pixels.shape) / card.tiles[0]), 32), MOST_PIXELS)
+        sheet.save(out, heat_sheet(network, pixels, size))
     say(f"Wrote the heat maps to {out}")

@@ -14,15 +14,18 @@ from pipeline.cluster.model_files import ModelFiles, pack, unpacked
 from pipeline.config.params import Release, Timing
 from pipeline.latency.timing import time_models
 from scnet.config.run_config import RunConfig
+from scnet.data.shards import Dataset
+from scnet.data.tiling import typical_size
 from scnet.inference.latency import Latency, write_untrained
+from scnet.training.defaults import tiles_of
 
 BASE_SECONDS = 5.0
 CANDIDATE_SECONDS = 1.2
 
 
 class CandidateTimer:
-    def __init__(self, base: RunConfig, classes: int, release: Release, timing: Timing) -> None:
-        self._base, self._classes, self._release, self._timing = base, classes, release, timing
+    def __init__(self, base: RunConfig, dataset: Dataset, release: Release, timing: Timing) -> None:
+        self._base, self._dataset, self._release, self._timing = base, dataset, release, timing
         self.base_latency: Latency | None = None
 
     def time(self, config: RunConfig) -> Latency:
@@ -47,11 +50,13 @@ class CandidateTimer:
         return self._untrained(self._base)
 
     def _untrained(self, config: RunConfig) -> ModelFiles:
-        size, release = config.recipe.size, self._release
+        size, release, dataset = config.recipe.size, self._release, self._dataset
         assert size
         with tempfile.TemporaryDirectory(prefix="scnet-") as name:
             folder = Path(name)
             write_untrained(
-                folder, config.spec, self._classes, size, release.format, int8=bool(release.int8)
-            )
+                folder, config.spec, len(dataset.classes), size, release.format,
+                int8=bool(release.int8), tiles=tiles_of(config.recipe, dataset),
+                image_size=typical_size(dataset.split("train").sizes),
+            )  # fmt: skip
             return pack(folder)

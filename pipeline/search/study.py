@@ -53,7 +53,7 @@ class Study:
         timed, code = (key_fields(exported), key_fields(timing)), context.storage.code(study_code())
         self.name = f"studies/{digest(identity, *inputs, timed, code)}"
         self.state = StudyState(context.storage.state / self.name)
-        self._timer = CandidateTimer(base, len(dataset.classes), release, timing)
+        self._timer = CandidateTimer(base, dataset, release, timing)
         self._timer.base_latency = self.state.base_latency
         tracker = Tracker(context.root, context.params.name, dataset.fingerprint)
         params = base.values() | params | {"runtime": release.format}

@@ -15,6 +15,7 @@ from scnet.data.images import Pixels
 from scnet.data.letterbox import PAD
 
 MIN_AREA = 8  # px², from the paper
+AIMED_SHARE = 0.75  # of the crops from a tile, which are placed around one of its objects
 
 Rows = NDArray[np.float32]  # (K, 6): x1, y1, x2, y2, class, and 1 for a region to ignore
 
@@ -41,6 +42,7 @@ class LabelledImage(NamedTuple):
     image: Pixels
     rows: Rows
     features: NDArray[np.float16] | None = None
+    aimed: bool = False  # for a tile: unlike a photograph, it was not framed around its objects
 
 
 class Placement(NamedTuple):
@@ -67,7 +69,7 @@ def draw_sample(
     side = len(canvas)
     tiles = pinwheel(side, rng, grid) if len(sources) > 1 else [(0, 0, side, side)]
     placed = [
-        _place(canvas, tile, source.image, zoom, how, rng, grid)
+        _place(canvas, tile, source, zoom, how, rng, grid)
         for tile, source in zip(tiles, sources, strict=True)
     ]
     recolour(canvas, how, rng)
@@ -76,28 +78,41 @@ def draw_sample(
     return _move_boxes(rows, moves, how.min_visible), placed
 
 
-def _span(source: int, room: int, zoom: float, at: float, grid: int) -> tuple[int, int, int, int]:
-    """Along one axis: the start and length taken from the source, and those filled in the tile."""
+def _span(
+    source: int, room: int, zoom: float, at: float, grid: int, aim: Sequence[float] = ()
+) -> tuple[int, int, int, int]:
+    """Along one axis: the start and length taken from the source, and those filled in the tile.
+
+    What is taken holds as much as it can of `aim`, which is an object's two ends.
+    """
     filled = min(room, max(1, round(source * zoom)))
     taken = min(source, max(1, round(filled / zoom)))
+    if aim and taken < source:
+        first, last = np.clip([aim[1] - taken, aim[0]], 0, source - taken).tolist()
+        at = (first + at * (last - first)) / (source - taken)
     start, into = (grid * round(at * (spare // grid)) for spare in (source - taken, room - filled))
     return start, taken, into, filled
 
 
 def _place(
-    canvas: Pixels, tile: Rectangle, image: Pixels, zoom: float, how: Augmentation,
+    canvas: Pixels, tile: Rectangle, source: LabelledImage, zoom: float, how: Augmentation,
     rng: Generator, grid: int,
 ) -> Placement:  # fmt: skip
-    """Scale, stretch, crop and flip `image` into `tile`."""
-    x, y, width, height = tile
+    """Scale, stretch, crop and flip `source` into `tile`."""
+    (x, y, width, height), image = tile, source.image
     change, across, down, coin = rng.random(4).tolist()
     zoom *= (1 + how.scale) ** (2 * change - 1)
     wider = (1 + how.stretch) ** (rng.random() - 0.5) if how.stretch else 1
     if not how.crop:  # the whole image stays in view
         zoom = min(zoom, width / image.shape[1] / wider, height / image.shape[0] * wider)
         across = down = 0
-    left, taken_x, into_x, filled_x = _span(image.shape[1], width, zoom * wider, across, grid)
-    top, taken_y, into_y, filled_y = _span(image.shape[0], height, zoom / wider, down, grid)
+    aim = _choose_object(source.rows, rng) if source.aimed else []
+    left, taken_x, into_x, filled_x = _span(
+        image.shape[1], width, zoom * wider, across, grid, aim[::2]
+    )
+    top, taken_y, into_y, filled_y = _span(
+        image.shape[0], height, zoom / wider, down, grid, aim[1::2]
+    )
     if (filled_x, filled_y) != (width, height):
         canvas[y : y + height, x : x + width] = PAD
     x, y = x + into_x, y + into_y
@@ -109,6 +124,14 @@ def _place(
         gain_x, origin_x = -gain_x, x + filled_x
     offset_x, offset_y = origin_x - left * gain_x, y - top * gain_y
     return Placement(gain_x, gain_y, offset_x, offset_y, x, y, x + filled_x, y + filled_y)
+
+
+def _choose_object(rows: Rows, rng: Generator) -> list[float]:
+    """The box of a random object of a random class, or sometimes none."""
+    rows = rows[rows[:, 5] == 0]
+    if not len(rows) or rng.random() >= AIMED_SHARE:
+        return []
+    return rng.choice(rows[rows[:, 4] == rng.choice(np.unique(rows[:, 4]))])[:4].tolist()
 
 
 def _move_boxes(rows: Rows, moves: NDArray[np.float32], min_visible: float) -> Rows:

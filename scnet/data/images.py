@@ -27,6 +27,7 @@ _HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
 # Named so that Pillow never tries a format that runs another program, such as EPS.
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "PPM", "AVIF", "JPEG2000")
 _JPEG_FLAGS = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+_LARGE_JPEG = 10_000_000  # pixels
 # These flags carry the scale alone; the colour order comes from _JPEG_FLAGS.
 _JPEG_REDUCTIONS = (
     (8, cv2.IMREAD_REDUCED_GRAYSCALE_8),
@@ -175,15 +176,28 @@ def _16_bit_colour(data: bytes) -> NDArray[np.generic]:
 
 
 def _jpeg_pixels(image: Image.Image, data: bytes, longest: int | None) -> Pixels:
-    """OpenCV decodes straight into the array, which saves Pillow's two copies."""
+    """OpenCV is quicker than Pillow, which copies the pixels twice."""
     if image.mode not in ("RGB", "L"):
         with suppress(OSError):
             return _8_bit_pixels(image)
         return _jpeg_without_end_marker(data)
     spare = max(image.size) // longest if longest else 1
     reduction = next((flag for factor, flag in _JPEG_REDUCTIONS if factor <= spare), 0)
+    is_large = not reduction and image.width * image.height > _LARGE_JPEG
+    if is_large and data.endswith(b"\xff\xd9"):  # only OpenCV notices a file that is cut off
+        return _large_jpeg_pixels(data)
     pixels = cv2.imdecode(np.frombuffer(data, np.uint8), _JPEG_FLAGS | reduction)
     return _jpeg_without_end_marker(data) if pixels is None else np.asarray(pixels, np.uint8)
+
+
+def _large_jpeg_pixels(data: bytes) -> Pixels:
+    """The same pixels as OpenCV's, without its one copy, which doubles the time and the memory."""
+    import imagecodecs
+
+    try:
+        return np.asarray(imagecodecs.jpeg8_decode(data, outcolorspace="RGB"), np.uint8)
+    except imagecodecs.Jpeg8Error as error:
+        raise OSError(str(error)) from None
 
 
 def _jpeg_without_end_marker(data: bytes) -> Pixels:

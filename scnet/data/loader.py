@@ -23,6 +23,7 @@ from scnet.data.cache import ImageCache
 from scnet.data.feature_maps import place_features
 from scnet.data.images import Pixels
 from scnet.data.letterbox import fitted, resize, size_of
+from scnet.data.tiled_split import TiledSplit
 from scnet.model.spec import ENCODER_STRIDE
 
 ORDER, SAMPLE, STEP = range(3)  # separate random streams of one seed
@@ -150,7 +151,9 @@ class DetectionBatches(Batches):
         rows = np.column_stack([boxes, self.classes[labels], crowd]).astype(np.float32)
         name = self.split.root, index, zoom, mirrored
         features = self.features.encode(image, name) if self.features else None
-        return LabelledImage(image, rows[rows[:, 4] >= 0], features)
+        return LabelledImage(
+            image, rows[rows[:, 4] >= 0], features, isinstance(self.split, TiledSplit)
+        )
 
 
 class ClassBatches(Batches):

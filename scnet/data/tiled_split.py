@@ -11,12 +11,11 @@ from scnet.data.disk_cache import DiskCache
 from scnet.data.images import Pixels
 from scnet.data.letterbox import PAD, Size, resize, size_of
 from scnet.data.shards import ImageLabels, Split
-from scnet.data.tiling import lengths_of, level_range, spans
+from scnet.data.tiling import OVERLAP, lengths_of, level_range, spans
 from scnet.files import digest
 
 DISK_LIMIT = 20 << 30  # or half of the free disk, if that is less
 BACKGROUND = 1 / 3  # the most tiles without objects, for each tile with some
-_OVERLAP = 0.1  # of a tile's side
 _JITTER = 1 / 8  # of a tile's side: how far from the middle its objects may lie
 _STORED_SIDE = 640  # runs at this size or less share their files
 _TOO_SMALL = 1 / 64  # of a coarser tile's side: a shorter object cannot be made out there
@@ -107,43 +106,42 @@ def choose_places(split: Split, tiles: tuple[int, ...]) -> np.ndarray:
     object is in most of the samples that are cropped from its tile. With no boxes in the whole
     split, every cell gives a tile.
     """
-    rng = np.random.default_rng(0)
-    places: list[tuple[int, ...]] = []
+    rng, places = np.random.default_rng(0), []
     for level, side in enumerate(tiles):
         low, high = level_range(tiles, level)
-        full: list[tuple[int, ...]] = []
-        empty: list[tuple[int, ...]] = []
+        rows, filled = [], []
         for image, size in enumerate(split.sizes):
             boxes, _, crowd = split.objects(image)
             boxes = boxes[~crowd & (low <= lengths_of(boxes)) & (lengths_of(boxes) <= high)]
-            extent = np.minimum(size, side)
-            extent[extent.argmax()] = side  # a small image is padded, so that its scale stays
-            starts = _grid(size, side)
-            middles = (boxes[:, :2] + boxes[:, 2:]) / 2
-            across, down = (
-                abs(middles[:, axis, None] - own - extent[axis] / 2).argmin(axis=1)
-                for axis, own in enumerate(starts)
-            )
-            for row, column in np.ndindex(len(starts[1]), len(starts[0])):
-                start = np.array([starts[0][column], starts[1][row]])
-                if len(own := boxes[(across == column) & (down == row)]):
-                    start = _around(own, side, rng).clip(0, np.maximum(size - side, 0))
-                (full if len(own) else empty).append((image, level, *start, *(start + extent)))
-        wanted = math.ceil(BACKGROUND * len(full)) if full or places else len(empty)
-        places += full + [empty[index] for index in rng.permutation(len(empty))[:wanted]]
-    return np.array(sorted(places), np.int64)
+            corners, occupied = _cells(size, side, boxes, rng)
+            rows.append(np.column_stack([np.tile([image, level], (len(corners), 1)), corners]))
+            filled.append(occupied)
+        cells, full = np.concatenate(rows), np.concatenate(filled)
+        wanted = math.ceil(BACKGROUND * full.sum()) if not split.crowd.all() else len(cells)
+        places += [cells[full], rng.permutation(cells[~full])[:wanted]]
+    every = np.concatenate(places)
+    return every[np.lexsort(every.T[::-1])]
 
 
-def _grid(size: np.ndarray, side: int) -> list[np.ndarray]:
-    """Where the cells start, across and down."""
-    return [np.array(spans(length, side, round(_OVERLAP * side)))[:, 0] for length in size.tolist()]
-
-
-def _around(boxes: np.ndarray, side: int, rng: np.random.Generator) -> np.ndarray:
-    """The top left corner of a tile that has `boxes` near its middle."""
-    low, high = boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)
+def _cells(
+    size: np.ndarray, side: int, boxes: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The xyxy tile (C, 4) of each cell of an image's grid, and whether the cell has any boxes."""
+    extent = np.minimum(size, side)
+    extent[extent.argmax()] = side  # a small image is padded, so that its scale stays
+    overlap = round(OVERLAP * side)
+    lines = [np.array(spans(length, side, overlap))[:, 0] for length in size.tolist()]
+    starts = np.stack(np.meshgrid(*lines), axis=2).reshape(-1, 2)
+    wanted = (boxes[:, :2] + boxes[:, 2:] - extent) / 2
+    column, row = (abs(wanted[:, axis, None] - lines[axis]).argmin(axis=1) for axis in (0, 1))
+    occupied, cell = np.unique(row * len(lines[0]) + column, return_inverse=True)
+    low, high = np.full((len(occupied), 2), np.inf), np.zeros((len(occupied), 2))
+    np.minimum.at(low, cell, boxes[:, :2])
+    np.maximum.at(high, cell, boxes[:, 2:])
     slack = ((side - (high - low)) / 2).clip(0, _JITTER * side)
-    return ((low + high - side) / 2 + rng.uniform(-slack, slack)).round().astype(np.int64)
+    around = (low + high - side) / 2 + rng.uniform(-slack, slack)
+    starts[occupied] = around.round().clip(0, np.maximum(size - side, 0))
+    return np.hstack([starts, starts + extent]), np.isin(np.arange(len(starts)), occupied)
 
 
 def _rounded(size: np.ndarray) -> Size:

@@ -14,6 +14,7 @@ from scnet.data.letterbox import Size
 
 LEVEL_FACTOR = 4  # of one level's side to the one before
 LONGEST_SHARE = 0.6  # of a tile's side: a longer object belongs to the next level, if there is one
+OVERLAP = 0.1  # of a tile's side: the least that its neighbour in a grid shares with it
 _MARGIN = 1.25  # objects this near the limit belong to both levels
 
 Span = tuple[int, int]  # start, end
@@ -38,6 +39,12 @@ def level_range(tiles: Sequence[int], level: int) -> tuple[float, float]:
     low = LONGEST_SHARE * tiles[level - 1] / _MARGIN if level else 0
     high = LONGEST_SHARE * tiles[level] * _MARGIN if level + 1 < len(tiles) else math.inf
     return low, high
+
+
+def tile_count(sizes: np.ndarray, tiles: Sequence[int]) -> int:
+    """About how many tiles cover images of these (N, 2) sizes. With no tiles, each image is one."""
+    covered = (sizes.prod(axis=1).sum() / ((1 - OVERLAP) * side) ** 2 for side in tiles)
+    return math.ceil(sum(covered)) if tiles else len(sizes)
 
 
 def typical_size(sizes: np.ndarray) -> Size:

@@ -6,7 +6,7 @@ processor's threads are asleep and its caches are cold, as they are between a ca
 
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -156,6 +156,8 @@ def write_untrained(
     runtime: RuntimeName,
     *,
     int8: bool = False,
+    tiles: tuple[int, ...] = (),
+    image_size: tuple[int, int] | None = None,
 ) -> None:
     """A model to time before it is trained. It finds no boxes."""
     import torch
@@ -168,6 +170,7 @@ def write_untrained(
         network = SCNet(spec, num_classes)
     numbers = tuple(range(num_classes))
     card = ModelCard(spec, tuple(map(str, numbers)), numbers, size, threshold=1.0)
+    card = replace(card, tiles=tiles, image_size=image_size if tiles else None)
     if runtime == "torch":
         save_model(folder, network, card)
     else:

@@ -1,9 +1,10 @@
 """Streams files through a detector. Decoding and drawing overlap with the network."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from functools import partial
 from itertools import chain, groupby
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from scnet.data.images import stated_pixels
 from scnet.data.letterbox import size_of
 from scnet.errors import UserError
 from scnet.inference.detections import Detections
@@ -25,6 +27,9 @@ from scnet.machine import usable_cores
 from scnet.progress import say
 
 _MOST_THREADS = 8
+# A model with tiles decodes images at full size, so fewer are held at once.
+_MOST_LARGE_IMAGES = 2
+_HUGE_PIXELS = 50_000_000  # only one such image is held at a time
 
 
 class Prediction(NamedTuple):
@@ -56,7 +61,10 @@ class Predictor:
         """`threshold` and `options` are those of `Detector.using`."""
         self.detector, self.drawings = detector.using(threshold, **options), drawings
         self.read = self.detector.read
-        self.threads = min(usable_cores(), _MOST_THREADS)
+        self.threads = min(
+            usable_cores(), _MOST_LARGE_IMAGES if detector.card.tiles else _MOST_THREADS
+        )
+        self._huge = threading.Lock()
         self.idle: SimpleQueue[Detector] = SimpleQueue()
         for replica in self.detector.replicas(self.threads):
             self.idle.put(replica)
@@ -69,6 +77,10 @@ class Predictor:
                 yield from overlapped(self._image, paths, self.threads)
 
     def _image(self, path: Path) -> Prediction | Skipped:
+        with self._huge if self.detector.card.tiles and _is_huge(path) else nullcontext():
+            return self._predict(path)
+
+    def _predict(self, path: Path) -> Prediction | Skipped:
         try:
             pixels, size = self.read(path)
         except UserError as error:
@@ -114,6 +126,13 @@ class Predictor:
             return detector(pixels)
         finally:
             self.idle.put(detector)
+
+
+def _is_huge(path: Path) -> bool:
+    try:
+        return stated_pixels(path.read_bytes()) > _HUGE_PIXELS
+    except OSError:  # decoding it says why
+        return False
 
 
 def open_video(source: Source) -> VideoReader | StreamReader:

@@ -14,6 +14,7 @@ from scnet.model.card import ModelCard
 
 # In the network's pixels:
 _WINDOW = 640  # a convolutional network takes this much at once, so that less of it is overlap
+_SHRINK = (0, 128, 256)  # few choices, since a runtime compiles and keeps each shape
 _OVERLAP = 64
 _NEAR = 8  # a box this near a tile's edge may be cut, and this near a seam belongs to both sides
 
@@ -43,21 +44,19 @@ def detect_in_tiles(
     return Detections(found[:, :4].copy(), found[:, 4].copy(), found[:, 5].astype(np.int64))
 
 
-def passes(card: ModelCard, size: Size) -> float:
-    """The network's work on an image, as a number of square inputs of the card's size."""
-    inputs = 0.0 if card.tiles else 1.0
-    for tile in card.tiles:
-        columns, rows = _grid(card, size, tile / card.size)
-        inputs += len(columns) * len(rows) * columns[0][1] * rows[0][1] / tile**2
-    return inputs
-
-
 def _grid(card: ModelCard, size: Size, step: float) -> tuple[list[Span], list[Span]]:
     """The tiles' columns and rows. `step` is the pixels of the image in one of the network's."""
     # An encoder's attention spans its whole input, so that keeps the size it trained at.
     window = card.size if card.spec.encoder else max(card.size, _WINDOW)
-    side, overlap = max(int(window * step), 2), int(min(_OVERLAP, window / 4) * step)
-    return spans(size[0], side, overlap), spans(size[1], side, overlap)
+    overlap = int(min(_OVERLAP, window / 4) * step)
+    sides = [window] if card.spec.encoder else [window - less for less in _SHRINK]
+
+    def along(length: int) -> list[Span]:
+        """The fewest tiles, and of those the smallest."""
+        choices = (spans(length, max(int(side * step), 2), overlap) for side in sides)
+        return min(choices, key=lambda own: (len(own), own[0][1]))
+
+    return along(size[0]), along(size[1])
 
 
 def _scan(

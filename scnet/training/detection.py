@@ -16,11 +16,10 @@ from scnet.data.loader import Batch, Batches, DetectionBatches, FeatureSource
 from scnet.data.mixture import MixedBatches, match_classes
 from scnet.data.shards import Dataset, Split
 from scnet.data.tiled_split import TiledSplit
-from scnet.data.tiling import typical_size
+from scnet.data.tiling import tile_count, typical_size
 from scnet.errors import UserError
 from scnet.evaluation.evaluate import detect_split, labelled_truth, summarise
 from scnet.inference.detector import Detector
-from scnet.inference.tiles import passes
 from scnet.model.card import ModelCard
 from scnet.model.network import Network, SCNet
 from scnet.model.spec import ENCODER_CHANNELS
@@ -53,8 +52,7 @@ class Detection:
         labelled_truth(dataset, "val")  # with nothing to score against, fail before training
         self.dataset, self.card, self.recipe = dataset, card, recipe
         self.detected = detected
-        sizes = dataset.split("val").sizes.tolist()
-        self.validation_images = round(sum(passes(card, size) for size in sizes))
+        self.validation_images = tile_count(dataset.split("val").sizes, card.tiles)
         train = _samples(dataset, card, recipe)
         self.encoder = _encoder(network, recipe, train, group)
         if recipe.teacher:

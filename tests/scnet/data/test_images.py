@@ -130,3 +130,16 @@ def test_a_jpeg_with_whole_pixels_and_no_end_marker_is_read(source, mode, option
 def test_heic_is_refused_by_name():
     with pytest.raises(UserError, match=r"HEIC.*Convert them to JPEG"):
         decode(b"\0\0\0\x18ftypheic" + bytes(40))
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+@pytest.mark.parametrize("options", [{}, {"progressive": True, "subsampling": 0}])
+def test_the_decoder_of_large_jpegs_gives_the_same_pixels(mode, options, monkeypatch):
+    noise = np.random.default_rng(0).integers(256, size=(75, 101, 3), dtype=np.uint8)
+    (exif := Image.Exif())[ExifTags.Base.Orientation] = 6
+    Image.fromarray(noise).convert(mode).save(file := io.BytesIO(), "JPEG", exif=exif, **options)
+    expected = decode(data := file.getvalue())
+    monkeypatch.setattr("scnet.data.images._LARGE_JPEG", 0)
+    np.testing.assert_array_equal(decode(data), expected)
+    with pytest.raises(UserError, match="truncated or damaged"):
+        decode(data[: len(data) // 2])

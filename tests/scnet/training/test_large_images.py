@@ -8,6 +8,7 @@ import pytest
 from scnet.config.run_config import RunConfig
 from scnet.config.start import pretrained_start, starting_from
 from scnet.data import tiled_split
+from scnet.data.augment import Augmentation, LabelledImage, draw_sample
 from scnet.data.prepare import prepare
 from scnet.data.tiled_split import TiledSplit
 from scnet.errors import UserError
@@ -103,6 +104,17 @@ def test_an_image_is_decoded_once_and_its_tiles_never_depend_on_the_cache(
     assert not list((tmp_path / "full").rglob("*.jpg"))
 
 
+def test_most_crops_of_a_tile_hold_its_rare_object_whole():
+    rng, canvas = np.random.default_rng(0), np.empty((96, 96, 3), np.uint8)
+    rows = np.array([[300, 20, 340, 60, 0, 0]], np.float32)
+    source = LabelledImage(np.zeros((400, 400, 3), np.uint8), rows, aimed=True)
+    drawn = [draw_sample(canvas, [source], 1, Augmentation(crop=True), rng)[0] for _ in range(200)]
+    boxes = np.concatenate(drawn)[:, :4]
+    whole = boxes[(boxes[:, 2:] - boxes[:, :2] == 40).all(axis=1)]
+    assert 130 < len(whole) < 170
+    assert whole.min() < 3 and whole.max() > 93  # it may lie anywhere in the crop
+
+
 def test_long_objects_get_a_coarser_level(tmp_path):
     dataset = squares(tmp_path, [(2400, 1800)] * 3, [16, 900])
     sides = run_size_of(Recipe(), dataset).tiles
@@ -126,7 +138,7 @@ def test_training_finds_the_specks_and_hands_its_tiles_on(specks, tmp_path):
     assert starting_from(RunConfig("sc-nano"), tmp_path / "a").recipe.tiles == (400,)
 
 
-def test_an_encoder_and_extra_data_train_on_tiles(specks, shapes, tiny_vit, tmp_path):
+def test_an_encoder_and_extra_data_train_on_tiles(specks, tiny_vit, tmp_path):
     spec = replace(named("sc-dino"), encoder=tiny_vit)
     extra = squares(tmp_path, [(1200, 900)], [16])
     recipe = Recipe(size=96, epochs=0.3, batch=4, validations=1)
