@@ -10,8 +10,8 @@ from PIL import Image
 
 from scnet.data.letterbox import fitted, resize, size_of
 from scnet.data.shards import Dataset, Split
-from scnet.evaluation.bootstrap import Interval, interval, resample
-from scnet.evaluation.coco import match
+from scnet.evaluation.bootstrap import AREAS, Interval, interval, resample
+from scnet.evaluation.coco import UNDEFINED, match
 from scnet.evaluation.evaluate import THRESHOLDS, Evaluation, describe, labelled_truth, sweep
 from scnet.evaluation.mistakes import (
     Matrix,
@@ -51,7 +51,8 @@ class Exhibit:
 class Analysis:
     evaluation: Evaluation
     objects: dict[str, int]  # by class
-    intervals: dict[str, Interval]  # of each class's AP
+    intervals: dict[str, Interval]  # of the AP of each class that has enough objects to judge
+    area_intervals: dict[str, Interval]  # of AP, for each size of object that the split has
     sweep: dict[str, np.ndarray]  # precision, recall and F1 at each of THRESHOLDS that keeps a box
     pairs: Pairs
     matrix: Matrix
@@ -64,10 +65,21 @@ def analyse(dataset: Dataset, detections: np.ndarray, threshold: float) -> Analy
     outcomes = review(dataset, "val", detections, threshold)
     pairs = confusions(outcomes)
     objects = np.bincount(images.labels[~images.crowd], minlength=len(dataset.classes))
+    evaluation = describe(scored)
+    by_class = evaluation.classes
     return Analysis(
-        evaluation=describe(scored),
+        evaluation=evaluation,
         objects=dict(zip(dataset.classes, objects.tolist(), strict=True)),
-        intervals={name: interval(ap) for name, ap in resample(scored).class_ap.items()},
+        intervals={
+            name: interval(ap)
+            for name, ap in resample(scored).class_ap.items()
+            if not by_class[name].too_few
+        },
+        area_intervals={
+            area: resample(scored, area=area).intervals()["ap"]
+            for area in AREAS[1:]
+            if evaluation.metrics[f"ap_{area}"] != UNDEFINED
+        },
         sweep=sweep(*scored.verdicts(), scored.truth.objects, THRESHOLDS),
         pairs=pairs,
         matrix=matrix(pairs, dataset.classes),

@@ -16,6 +16,7 @@ from scnet.evaluation.coco import Scored
 
 RESAMPLES = 1000
 CONFIDENCE = 0.95
+AREAS = ("all", "small", "medium", "large")  # COCO's ranges of an object's size, in its order
 
 _RECALLS = np.linspace(0, 1, 101)
 _MOST_CELLS = 4_000_000  # of one (R, D) array
@@ -55,10 +56,11 @@ def interval(values: np.ndarray, least: float = 0) -> Interval:
     return min(low, figure), max(high, figure)
 
 
-def resample(scored: Scored, counts: np.ndarray | None = None) -> Resampled:
+def resample(scored: Scored, counts: np.ndarray | None = None, *, area: str = "all") -> Resampled:
     """COCO's AP on resamples of the images, which are drawn with replacement from a fixed seed.
 
     `counts` (R, images) replaces that draw: it says how often each resample holds each image.
+    Only objects of the size `area` count, and there must be some.
     """
     truth = scored.truth
     if counts is None:
@@ -67,7 +69,7 @@ def resample(scored: Scored, counts: np.ndarray | None = None) -> Resampled:
     weights = np.vstack([np.ones(len(truth.images)), counts]).astype(np.float32)
     tables = {
         truth.names[category]: _class_ap(records, weights)
-        for category, records in sorted(_matches(scored).items())
+        for category, records in sorted(_matches(scored, area).items())
         if not all(all(record["gtIgnore"]) for record in records)
     }
     by_class = np.stack(list(tables.values()))  # (classes, R, 10)
@@ -78,12 +80,12 @@ def resample(scored: Scored, counts: np.ndarray | None = None) -> Resampled:
     return Resampled(tuple(truth.images), metrics, class_ap)
 
 
-def _matches(scored: Scored) -> dict[int, list[dict[str, Any]]]:
-    """By class, COCO's record of each image's matches, for objects of every size."""
+def _matches(scored: Scored, area: str) -> dict[int, list[dict[str, Any]]]:
+    """By class, COCO's record of each image's matches."""
     # A matcher of its own, since the records of the three other ranges of size are large.
     matcher = hotcoco.COCOeval(scored.matcher.coco_gt, scored.matcher.coco_dt, "bbox")
     matcher.params.max_dets = [scored.truth.limit]
-    matcher.params.area_rng = matcher.params.area_rng[:1]
+    matcher.params.area_rng = [matcher.params.area_rng[AREAS.index(area)]]
     matcher.evaluate()
     records = defaultdict(list)
     for record in filter(None, matcher.eval_imgs):

@@ -30,7 +30,7 @@ def scene(images, seed=0):
     return {"images": listed, "annotations": notes, "categories": categories}, found
 
 
-def oracle(truth, found, counts):
+def oracle(truth, found, counts, area=0):
     drawn = np.arange(len(counts)).repeat(counts)
 
     def copies(records):
@@ -50,7 +50,7 @@ def oracle(truth, found, counts):
     matcher.evaluate()
     matcher.accumulate()
     matcher.summarize()
-    by_class = matcher.eval["precision"][..., 0, -1].mean(axis=(0, 1))
+    by_class = matcher.eval["precision"][..., area, -1].mean(axis=(0, 1))
     return [*matcher.stats[:3], *np.where(by_class < 0, np.nan, by_class)[:2]]
 
 
@@ -66,6 +66,14 @@ def test_each_resample_scores_as_pycocotools_does_on_its_images(monkeypatch):
     expected = [oracle(truth, found, row) for row in (np.ones(20, int), *counts)]
     np.testing.assert_allclose(ours, expected, atol=1e-6)
     assert np.isnan(ours[1, -1]) and np.isfinite(interval(ours[:, -1])).all()
+
+
+def test_objects_of_one_size():
+    (truth, found), counts = scene(20), np.random.default_rng(1).integers(0, 3, (1, 20))
+    result = resample(match(read_truth(truth), found), counts, area="medium")
+    expected = oracle(truth, found, counts[0], area=2)[3]
+    assert result.class_ap["common"][1] == pytest.approx(expected, abs=1e-6)
+    assert expected != pytest.approx(oracle(truth, found, counts[0])[3], abs=1e-3)
 
 
 def test_an_interval_equals_scipy_s():
