@@ -7,7 +7,7 @@ from pipeline.budget.sizes import STEP, scaled
 from pipeline.project.allocation import Allocation
 
 # Seconds that are not training, measured on two cores.
-STAGE, RAY, WORKERS, REPORT = 6.0, 16.0, 8.0, 10.0
+STAGE, RAY, WORKERS, REPORT = 6.0, 18.0, 8.0, 6.0
 RELEASE, EXPORT, ENCODER_EXPORT, POINT = 18.0, 3.0, 25.0, 4.0
 CALIBRATION = 10.0
 DECODE = 0.004  # of one validation image
@@ -89,7 +89,7 @@ def _attempt(
         release += _release(costs, (costs.size, *scaled(costs.size, ACCURATE_SIZES)), encodes=True)
     seconds = {
         "before": costs.before,
-        "train": STAGE + RAY,
+        "train": STAGE + RAY + 4,  # it also creates MLflow's database
         "search": STAGE + search * RAY,
         "finalists": STAGE + search * RAY,
         "accurate": bool(encoder) * (WORKERS if search else RAY),

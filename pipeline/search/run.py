@@ -9,7 +9,6 @@ from pipeline.search.sampler import propose
 from pipeline.search.selection import halfway_floor
 from pipeline.search.study import Study, StudyContext
 from pipeline.search.trials import Trial
-from pipeline.search.tuner import run_rounds
 from pipeline.training.job import TrainingJob
 from scnet.errors import UserError
 from scnet.files import digest
@@ -43,6 +42,8 @@ def run_search(space: Space, context: StudyContext, base: Path, out: Path) -> No
         return study.job(trial, space.trial(trial.settings), base, floor)
 
     if _waiting(study) or _spent(study) < 1:
+        from pipeline.search.tuner import run_rounds  # Tune takes seconds to import
+
         space = effective_space(space)
         with progress("Searching", 1.0) as bar:
             run_rounds(study, next_round, lambda done: bar.update(_spent(study, done)))

@@ -5,7 +5,6 @@ from pipeline.project.folder import Project
 from pipeline.project.plan import make_plan
 from pipeline.search.run import run_search
 from pipeline.search.study import StudyContext
-from pipeline.tables.run import run_table
 from scnet.progress import say
 
 
@@ -13,6 +12,8 @@ def run(project: Project) -> None:
     plan = make_plan(project)
     context = StudyContext(project.root, project.storage, project.dataset, plan.params)
     if isinstance(search := plan.search, Table):
+        from pipeline.tables.run import run_table  # Tune takes seconds to import
+
         run_table(search, context, project.search)
     else:
         run_search(search, context, project.trained, project.search)
