@@ -109,7 +109,7 @@ class Planner:
         theirs, ours = (read_card(folder).metrics["ap"] for folder in folders if folder)
         costs = self._costs(LARGER_MODEL, "")
         epoch = _PASSES_A_SAMPLE * costs.network * costs.train_images
-        return theirs > ours and (self._has_gpu or LARGER_EPOCHS * epoch <= self._seconds)
+        return theirs > ours and (costs.gpu or LARGER_EPOCHS * epoch <= self._seconds)
 
     def _base(self, model: str, *, smallest: bool = False) -> Base:
         """The model at the size that suits the data and the time, whatever its latency."""
@@ -154,7 +154,8 @@ class Planner:
     def _is_out_of_reach(self, model: str, size: int, limit_ms: float) -> bool:
         """Exporting an encoder in order to time it takes long, so clear cases go without."""
         costs = self._costs(model, self._config(model).spec.encoder)
-        too_slow = not self._params.timing.node and 1000 * costs.features(1, size) > 3 * limit_ms
+        on_this_cpu = not self._params.timing.node and self._params.release.format != "torch"
+        too_slow = on_this_cpu and 1000 * costs.features(1, size) > 3 * limit_ms
         return too_slow or not costs.encodable_size(self._seconds)
 
     def _largest_size(self, model: str, floor: int, top: int, limit_ms: float) -> int | None:
@@ -167,20 +168,16 @@ class Planner:
         return largest_within(sizes, timed, limit_ms)
 
     def _costs(self, model: str, encoder: str) -> Costs:
-        """A GPU's costs are taken as none: they are small beside the fixed ones."""
         train, run = self._dataset.split("train"), self._run_size(model)
         sides = np.sort(train.sizes, axis=1)
         size, filled = run.size, 1 if run.tiles else float(np.mean(sides[:, 0] / sides[:, 1]))
-        network = features = 0.0
-        if not self._has_gpu:
-            spec = self._config(model).spec
-            measure = partial(probe.network_seconds, spec, size)
-            network = filled * self.memo.once(("network", key_fields(spec), size), measure)
-            if encoder:
-                measure = partial(
-                    probe.encoder_seconds, encoder, side := rounded(size * filled**0.5)
-                )
-                features = self.memo.once(("encoder", encoder, side), measure)
+        spec, features = self._config(model).spec, 0.0
+        measure = partial(probe.network_seconds, spec, size)
+        network = filled * self.memo.once(("network", key_fields(spec), size), measure)
+        if encoder:
+            side = rounded(size * filled**0.5)  # a square of an average image's area
+            measure = partial(probe.encoder_seconds, encoder, side)
+            features = self.memo.once(("encoder", encoder, side), measure)
         cluster = self._params.cluster
         slots = 1 if cluster.workers or cluster.trial_workers > 1 else self._slots
         val, test = (
@@ -189,7 +186,7 @@ class Planner:
             else 0
             for name in ("val", "test")
         )
-        return Costs(0, run.images, val, size, network, features, slots, test)
+        return Costs(0, run.images, val, size, network, features, slots, test, self._has_gpu)
 
     @cached_property
     def _slots(self) -> int:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import product
 
 from pipeline.budget.sizes import STEP, scaled
 from pipeline.project.allocation import Allocation
@@ -14,7 +15,8 @@ DECODE = 0.004  # of one validation image
 
 # Shares of the time that is left for training. The base detector has the rest.
 ACCURATE, SEARCH, FINALISTS = 0.52, 0.1, 0.1
-RELEASE_SHARE = 0.1  # of the whole budget, at least: what the points do not need goes to INT8
+INT8_SHARE, MOST_INT8 = 0.03, 60.0  # of the whole budget, and seconds: for further points in INT8
+MOST_RELEASE = 0.3  # of the whole budget, unless one point for each model needs more
 LEAST_TRAINING = 0.25  # of the whole budget, even if the fixed costs leave less
 
 FEATURES = 0.5  # the most of its time that a model spends on its encoder's features
@@ -37,6 +39,7 @@ class Costs:
     encoder: float = 0.0  # and through the encoder
     slots: int = 2  # how many runs train side by side
     test_images: int = 0
+    gpu: bool = False  # training then caches no features. `release` still scores on this CPU.
 
     def validation(self, size: int) -> float:
         return self.val_images * (DECODE + self.network * (size / self.size) ** 2)
@@ -44,11 +47,19 @@ class Costs:
     def features(self, images: int, size: int) -> float:
         return images * self.encoder * (size / self.size) ** 2
 
-    def encodable_size(self, seconds: float) -> int | None:
-        """The largest useful size whose features leave a run of `seconds` time to train."""
-        sizes = range(self.size, math.ceil(LEAST_ACCURATE_SIZE * self.size) - 1, -STEP)
+    def accurate_sizes(self) -> range:
+        """The sizes at which a model with an encoder is of use, the largest first."""
+        return range(self.size, math.ceil(LEAST_ACCURATE_SIZE * self.size) - 1, -STEP)
+
+    def can_encode(self, size: int, seconds: float) -> bool:
+        """Whether the features leave a run of `seconds` time to train."""
         images = self.train_images + self.val_images
-        return next((s for s in sizes if self.features(images, s) <= FEATURES * seconds), None)
+        return self.gpu or self.features(images, size) <= FEATURES * seconds
+
+    def encodable_size(self, seconds: float) -> int | None:
+        return next(
+            (size for size in self.accurate_sizes() if self.can_encode(size, seconds)), None
+        )
 
 
 @dataclass(frozen=True)
@@ -65,10 +76,11 @@ def share_out(
     minutes: float, costs: Costs, base: Base, *, search: bool, encoder: str
 ) -> Allocation:
     """The allocation with as much as fits: first the accurate model, then the search."""
-    for wanted in ((search, encoder), (False, encoder), (search, ""), (False, "")):
-        if allocation := _attempt(60 * minutes, costs, base, *wanted):
-            break
-    assert allocation
+    sizes = costs.accurate_sizes() if encoder else ()
+    wishes = [*product((search, False), sizes), (search, 0), (False, 0)]
+    allocation = next(filter(None, (_attempt(60 * minutes, costs, base, *own) for own in wishes)))
+    if allocation.accurate:
+        allocation = replace(allocation, accurate={"model.encoder": encoder} | allocation.accurate)
     notes = []
     if search and not allocation.search_minutes:
         notes.append(f"The search was left out, since {minutes:g} minutes are too few for it.")
@@ -77,28 +89,33 @@ def share_out(
     return replace(allocation, notes=tuple(notes))
 
 
-def _attempt(
-    budget: float, costs: Costs, base: Base, search: bool, encoder: str
-) -> Allocation | None:
-    """None if the search or the accurate model would get too little time to be of use."""
+def _attempt(budget: float, costs: Costs, base: Base, search: bool, size: int) -> Allocation | None:
+    """`size` is the accurate model's, or 0. None if it or the search would get too little time."""
     finalists = min(max(costs.slots, 2), MOST_FINALISTS)
-    release = RELEASE + _release(costs, (base.size, *base.sizes), encodes=base.encodes)
-    release += base.quantised * (CALIBRATION + _release(costs, (base.size,) * 3, encodes=False))
-    release += search * finalists * _release(costs, (base.size // 2,), encodes=False)
-    if encoder:
-        release += _release(costs, (costs.size, *scaled(costs.size, ACCURATE_SIZES)), encodes=True)
+    models = [(base.size, base.sizes, base.encodes)]
+    models += [(base.size // 2, (), False)] * search * finalists
+    models += [(size, scaled(size, ACCURATE_SIZES), True)] * bool(size)
+    least = RELEASE + sum(_release(costs, (own,), encodes=on) for own, _, on in models)
+    whole = RELEASE + sum(_release(costs, (own, *more), encodes=on) for own, more, on in models)
+    if base.quantised:
+        whole += CALIBRATION + _release(costs, (base.size,) * 3, encodes=False)
+    else:
+        whole += min(INT8_SHARE * budget, MOST_INT8)
     seconds = {
         "before": costs.before,
         "train": STAGE + RAY + 4,  # it also creates MLflow's database
         "search": STAGE + search * RAY,
         "finalists": STAGE + search * RAY,
-        "accurate": bool(encoder) * (WORKERS if search else RAY),
-        "release": max(release, RELEASE_SHARE * budget),
+        "accurate": bool(size) * (WORKERS if search else RAY),
+        "release": max(least, min(whole, MOST_RELEASE * budget)),
         "report": REPORT,
     }
-    free = max(budget - sum(seconds.values()), LEAST_TRAINING * budget)
+    free = budget - sum(seconds.values())
+    if (search or size) and free < 2 * LEAST_TRAINING * budget:
+        return None
+    free = max(free, LEAST_TRAINING * budget)
     work = {"search": search * SEARCH, "finalists": search * FINALISTS}
-    work |= {"accurate": bool(encoder) * ACCURATE}
+    work |= {"accurate": bool(size) * ACCURATE}
     work = {
         part: free * share for part, share in (work | {"train": 1 - sum(work.values())}).items()
     }
@@ -106,11 +123,8 @@ def _attempt(
     trial = max(LEAST_TRIAL, 4 * costs.validation(base.size // 2), SEARCH * free / ROUNDS)
     if search and work["search"] < 1.5 * LEAST_ROUNDS * trial:  # timing takes a third of a round
         return None
-    accurate = None
-    if encoder:
-        if not (size := costs.encodable_size(work["accurate"])):
-            return None
-        accurate = {"model.encoder": encoder} | _encoding_run(costs, size, work["accurate"])
+    if size and not costs.can_encode(size, work["accurate"]):
+        return None
     train = {"size": base.size, "minutes": _minutes(work["train"])}
     train |= {"multi_scale": True} if base.multi_scale else {}
     turns = math.ceil(finalists / costs.slots) if finalists >= costs.slots else finalists
@@ -123,8 +137,8 @@ def _attempt(
         trial_minutes=_minutes(trial),
         finalists=finalists,
         finalist_minutes=_minutes(FINALISTS * free / turns),
-        accurate=accurate,
-        accurate_sizes=scaled(size, ACCURATE_SIZES) if accurate and size else (),
+        accurate=_encoding_run(costs, size, work["accurate"]) if size else None,
+        accurate_sizes=scaled(size, ACCURATE_SIZES) if size else (),
         seconds={part: round(fixed + work.get(part, 0), 1) for part, fixed in seconds.items()},
     )
 
@@ -138,6 +152,8 @@ def _release(costs: Costs, sizes: tuple[int, ...], *, encodes: bool) -> float:
 
 def _encoding_run(costs: Costs, size: int, seconds: float) -> dict[str, float]:
     """A run's clock cannot foresee the time that its one validation spends on features."""
+    if costs.gpu:
+        return {"size": size, "minutes": _minutes(seconds)}
     seconds = max(seconds - costs.features(costs.val_images, size), seconds / 2)
     return {"size": size, "minutes": _minutes(seconds), "validations": 1}
 

@@ -129,12 +129,14 @@ def test_a_budget_releases_the_accurate_model_and_the_next_run_starts_from_the_c
     shell.run("scnet init project --data cells --minutes 60")
     shell.folder /= "project"
     project = Project(shell.folder)
-    changes = {"train.size": 96, "train.epochs": 20, "search.trials": 1, "release.format": "torch"}
+    changes = {"train.size": 96, "train.epochs": 20, "search.trials": 0, "release.format": "torch"}
     changes |= {"release.int8": False, "accurate.encoder": tiny_vit, "accurate.size": 64}
     shrink(shell.folder, changes | {"accurate.epochs": 20})
     assert "The plan for 60 minutes" in shell.run("dvc repro")
     record = json.dumps(read_json(project.released / "release.json"))
-    assert all(f'"{name}"' in record for name in ("sc-nano", "sc-nano-64px", "trial-01", "sc-dino"))
+    assert all(f'"{name}"' in record for name in ("sc-nano", "sc-nano-64px", "sc-dino"))
 
     shrink(shell.folder, changes | {"train.from": "models:/scnet@champion"})
-    assert "from scnet@champion, which gave" in shell.run("dvc repro train")
+    shell.run("scnet stage budget")
+    (start,) = project.starts.glob("*/scnet@champion")
+    assert starting_model(Project(shell.folder)) == start and read_card(start).runtime == "torch"

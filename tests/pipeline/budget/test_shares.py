@@ -37,6 +37,13 @@ def test_a_slower_encoder_gets_a_smaller_input_and_then_none():
     assert accurate(3) is None
 
 
+def test_a_gpu_affords_any_encoder_unless_scoring_it_would_take_the_whole_budget():
+    costs = replace(COSTS, train_images=100_000, gpu=True)
+    assert share_out(20, costs, NANO, search=True, encoder="vit").accurate["size"] == 576
+    plan = share_out(20, replace(costs, val_images=5000), NANO, search=True, encoder="vit")
+    assert plan.accurate is None and sum(plan.seconds.values()) == pytest.approx(1200, abs=1)
+
+
 def test_one_model_that_fits_a_latency_budget_gets_nearly_all_the_time():
     plan = share_out(20, COSTS, Base("sc-nano", 192, (160, 224)), search=False, encoder="")
     assert plan.train == {"size": 192, "minutes": pytest.approx(17, abs=1)}
