@@ -78,15 +78,15 @@ class StoragePath:
                     with staged_file(folder / name) as staging:
                         system.get_file((self / name).url, str(staging))
 
-    def cached(self) -> Path:
-        """A local copy of an immutable folder. A machine fetches each file once, under a lock."""
+    def cached(self, name: str) -> Path:
+        """A local copy, called `name`, of an immutable folder. A machine fetches each file once."""
         from filelock import FileLock
 
-        copy = user_cache() / "storage" / digest(self.url)
+        copy = user_cache() / "storage" / digest(self.url) / name
         copy.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(copy.with_suffix(".lock")):
+        with FileLock(copy.with_name(".lock")):
             if not copy.exists():
-                self.fetch(staging := copy.with_suffix(".fetching"), resume=True)
+                self.fetch(staging := copy.with_name(".fetching"), resume=True)
                 staging.rename(copy)
         return copy
 

@@ -80,7 +80,7 @@ def fetch_inputs(run: Run, copies: Mapping[Path, StoragePath], group: ProcessGro
 
     def fetch() -> None:
         try:
-            fetched.set_result({path: copy.cached() for path, copy in copies.items()})
+            fetched.set_result({path: copy.cached(path.name) for path, copy in copies.items()})
         except Exception as error:
             fetched.set_exception(error)
 

@@ -79,7 +79,8 @@ def _has_room_for_more(workers: WorkerResources, most: int) -> bool:
 
     Asking for more than the cluster has would make an autoscaler add every node that it may.
     """
-    return worker_resources(nodes(), None, most).count > workers.count
+    now = worker_resources(nodes(), None, most)
+    return (now.gpus, now.count) > (workers.gpus, workers.count)  # a first GPU is worth a restart
 
 
 def _side_by_side(jobs: int, cluster: Cluster) -> WorkerResources | None:

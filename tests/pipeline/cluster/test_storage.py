@@ -24,10 +24,10 @@ def sent(tmp_path):
 
 
 def test_a_node_keeps_its_copy_when_the_store_is_gone(sent):
-    copy = sent.cached()
+    copy = sent.cached("copy")
     sent.remove()
     assert not sent.is_whole()
-    assert sent.cached() == copy
+    assert sent.cached("copy") == copy
     assert (copy / "shards/0.bin").read_bytes() == b"pixels"
 
 
@@ -47,10 +47,10 @@ def test_a_storage_setting_with_credentials_is_refused_and_not_repeated(storage)
 def test_a_download_that_broke_off_goes_on_with_the_files_that_it_lacks(sent):
     (sent / ".index.json").write_json(["shards/0.bin", "shards/1.bin"])
     with pytest.raises(FileNotFoundError):
-        sent.cached()
+        sent.cached("copy")
     (sent / "shards/0.bin").remove()  # to fetch it again would now fail
     (sent / "shards/1.bin").write(b"more")
-    assert sorted(path.read_bytes() for path in sent.cached().rglob("*.bin")) == [
+    assert sorted(path.read_bytes() for path in sent.cached("copy").rglob("*.bin")) == [
         b"more",
         b"pixels",
     ]

@@ -50,7 +50,7 @@ def test_workers_keep_answering_each_other_while_one_downloads(run, monkeypatch)
     asked, answered_thrice = [], Event()
 
     class SlowCopy:
-        def cached(self):
+        def cached(self, name):
             assert answered_thrice.wait(60)
             return Path("copy")
 
