@@ -7,8 +7,10 @@ from scnet.errors import UserError
 from scnet.offline import keep_local
 
 if TYPE_CHECKING:
+    from scnet.api.auditing import audit
     from scnet.api.evaluating import evaluate
     from scnet.api.exporting import export
+    from scnet.api.labelling import label
     from scnet.api.loading import load
     from scnet.api.training import train
     from scnet.inference.detections import Detections
@@ -22,9 +24,11 @@ __all__ = [
     "Detector",
     "SCBlock",
     "UserError",
+    "audit",
     "build",
     "evaluate",
     "export",
+    "label",
     "load",
     "train",
 ]
@@ -34,9 +38,11 @@ _HOMES = {
     "Detections": "scnet.inference.detections",
     "Detector": "scnet.inference.detector",
     "SCBlock": "scnet.model.sc_block",
+    "audit": "scnet.api.auditing",
     "build": "scnet.model.network",
     "evaluate": "scnet.api.evaluating",
     "export": "scnet.api.exporting",
+    "label": "scnet.api.labelling",
     "load": "scnet.api.loading",
     "train": "scnet.api.training",
 }

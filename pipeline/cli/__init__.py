@@ -14,12 +14,13 @@ from scnet.progress import say
 
 COMMANDS = (
     "init", "stage", "submit", "prepare", "train", "evaluate", "score", "predict", "export",
-    "bench", "heatmap", "compare", "plot", "table", "build_weights",
+    "label", "audit", "bench", "heatmap", "compare", "plot", "table", "build_weights",
 )  # fmt: skip
 
 # The extra that brings each optional package.
 EXTRAS = {
     "train": (
+        "jinja2",
         "matplotlib",
         "torch",
         "torchvision",
@@ -30,7 +31,8 @@ EXTRAS = {
         "psutil",
         "scipy",
     ),
-    "all": ("ray", "mlflow", "optuna", "dvc", "jinja2", "fsspec", "requests"),
+    "all": ("ray", "mlflow", "optuna", "dvc", "fsspec", "requests"),
+    "hf": ("transformers",),
 }
 
 app = typer.Typer(

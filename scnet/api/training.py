@@ -3,7 +3,7 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -78,14 +78,16 @@ def train_model(
     **options: Any,
 ) -> None:
     """`train`, without loading the result, and by default without the report."""
-    _check_options(options)
+    check_options(options, train_model)
     _check_workers(workers, device)
     check_model_out(out, exported=False)
     if report:
         check_pictures(out)
-    parent = None if from_ is None or from_ == SCRATCH else folder_of(from_, trained=True).resolve()
+    parent = given_start(from_)
     settings = dotted(settings or {})
-    config = _network(model, parent).with_recipe(recipe).then(options, "").then(settings, "--set")
+    config = (
+        network_config(model, parent).with_recipe(recipe).then(options, "").then(settings, "--set")
+    )
     extra, unlabelled = _paths(extra), _paths(unlabelled)
 
     from scnet.training.run import Run
@@ -112,10 +114,10 @@ def train_model(
     say(f"{headline(metrics)}. Wrote the model to {out}")
 
 
-def _check_options(options: Mapping[str, Any]) -> None:
+def check_options(options: Mapping[str, Any], function: Callable[..., object]) -> None:
     settings = [field.name for field in fields(Recipe)]
     unknown = [key for key in options if key not in settings and not key.startswith("model.")]
-    refuse_unknown(unknown, train_model, *settings)
+    refuse_unknown(unknown, function, *settings)
 
 
 def _check_workers(workers: int, device: Device) -> None:
@@ -133,7 +135,11 @@ def _paths(given: Source | Iterable[Source]) -> list[Path]:
     return [Path(given)] if isinstance(given, str | os.PathLike) else [*map(Path, given)]
 
 
-def _network(model: str | None, parent: Path | None) -> RunConfig:
+def given_start(from_: Model | None) -> Path | None:
+    return None if from_ is None or from_ == SCRATCH else folder_of(from_, trained=True).resolve()
+
+
+def network_config(model: str | None, parent: Path | None) -> RunConfig:
     if model and model not in MODELS and (Path(model) / CARD).exists():
         raise UserError(f"{model} is a trained model. Start from it with --from, or from_=.")
     config = RunConfig(model or DEFAULT_MODEL)

@@ -1,0 +1,1 @@
+"""Finding the labels of a dataset that are most likely to be wrong."""

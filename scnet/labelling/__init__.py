@@ -1,0 +1,1 @@
+"""Turning images, videos and streams into a model-labelled dataset."""
