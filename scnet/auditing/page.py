@@ -21,8 +21,11 @@ from scnet.text import printable
 
 MOST_CARDS = 300
 _TITLES = {
-    "missing": "Missing box", "class": "Wrong class", "box": "Loose box", "spurious": "Spurious box",
-}  # fmt: skip
+    "missing": "Missing box",
+    "class": "Wrong class",
+    "box": "Loose box",
+    "spurious": "Spurious box",
+}
 _CONTEXT = 2  # a picture's side, in sides of its boxes
 _LEAST_VIEW = 128  # pixels of the image
 _PICTURE_SIDE = 320

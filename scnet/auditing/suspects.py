@@ -132,7 +132,7 @@ def _absence(images: Sequence[_Image]) -> list[np.ndarray]:
             absence[peers] = (
                 (usual - presence[peers]) / (usual + 3 * presence[peers] + 0.01)
             ).clip(0)
-    return [*map(_excused, _by_image(absence, images), images)]
+    return [*map(_excused, _by_image(absence, images), images, strict=True)]
 
 
 def _excused(absence: np.ndarray, image: _Image) -> np.ndarray:

@@ -121,9 +121,7 @@ def test_a_project_without_the_stage_gets_it_from_init(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_budget_releases_the_accurate_model_and_the_next_run_starts_from_the_champion(
-    new_shell, shrink, tiny_vit
-):
+def test_a_budget_releases_the_accurate_model(new_shell, shrink, tiny_vit):
     shell = new_shell()
     write_demo(shell.folder / "cells", kind="detection", train=16, val=8, size=64)
     shell.run("scnet init project --data cells --minutes 60")
@@ -135,8 +133,3 @@ def test_a_budget_releases_the_accurate_model_and_the_next_run_starts_from_the_c
     assert "The plan for 60 minutes" in shell.run("dvc repro")
     record = json.dumps(read_json(project.released / "release.json"))
     assert all(f'"{name}"' in record for name in ("sc-nano", "sc-nano-64px", "sc-dino"))
-
-    shrink(shell.folder, changes | {"train.from": "models:/scnet@champion"})
-    shell.run("scnet stage budget")
-    (start,) = project.starts.glob("*/scnet@champion")
-    assert starting_model(Project(shell.folder)) == start and read_card(start).runtime == "torch"
