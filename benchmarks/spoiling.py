@@ -31,7 +31,8 @@ def spoil(dataset: Dataset, out: Path, share: float, seed: int) -> list[Spoilt]:
     truths = [read_json(split.truth) for split in splits]
     boxes = [(truth, box) for truth in truths for box in truth["annotations"] if not box["iscrowd"]]
     chosen = rng.permutation(len(boxes))[: round(share * len(boxes))]
-    spoilt = [_spoil(*boxes[index], kind, rng) for index, kind in zip(chosen, cycle(KINDS))]
+    picked = (boxes[index] for index in chosen)
+    spoilt = [_spoil(truth, box, kind, rng) for (truth, box), kind in zip(picked, cycle(KINDS))]
     for split, truth in zip(splits, truths, strict=True):
         (out / split.name).mkdir(parents=True, exist_ok=True)
         for index, image in enumerate(truth["images"]):

@@ -14,13 +14,13 @@ import torch
 import typer
 
 from benchmarks.gpu import inference, training
-from benchmarks.harness import isolated
+from benchmarks.harness import Figures, isolated
 from scnet.errors import UserError
 
-_TEACHER = {"teacher": "vit_small_patch14_dinov2.lvd142m"}
+_TEACHER: Figures = {"teacher": "vit_small_patch14_dinov2.lvd142m"}
 _PAPER = {"size": 608, "multi_scale": False, "window": 1}
-_NANO = {"size": 512, "batch": 32}
-_RUNS = {  # model, recipe, settings
+_NANO: Figures = {"size": 512, "batch": 32}
+_RUNS: dict[str, tuple[str, str, Figures]] = {  # model, recipe, settings
     "sc-59": ("sc-59", "paper", _PAPER),
     "sc-nano": ("sc-nano", "fast", _NANO),
     "sc-nano-distilled": ("sc-nano", "fast", _NANO | _TEACHER),

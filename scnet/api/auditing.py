@@ -76,8 +76,8 @@ def audit(
         if dataset.kind != "detection":
             raise UserError(f"{source} is class folders, and an audit needs boxes.")
         entries = labelled_entries(dataset)
-        folds = make_folds(entries, len(dataset.classes), trained_on(parent))
-        if not (folds := tuple(fold for fold in folds if len(fold.judged))):
+        halves = make_folds(entries, len(dataset.classes), trained_on(parent))
+        if not (folds := [fold for fold in halves if len(fold.judged)]):
             raise UserError(f"{parent} has trained on all these images. Start from another model.")
         state = out.resolve().with_name(f".{out.resolve().name}.resume")
         own = state / Run(dataset.path, config.spec, config.recipe, parent).fingerprint

@@ -15,12 +15,12 @@ from PIL import Image
 
 from scnet.auditing.folds import Entry
 from scnet.auditing.overlap import inside
-from scnet.auditing.suspects import ClassRecord, Suspect
+from scnet.auditing.suspects import ClassRecord, Kind, Suspect
 from scnet.data.letterbox import fitted, resize, size_of
 from scnet.text import printable
 
 MOST_CARDS = 300
-_TITLES = {
+_TITLES: dict[Kind, str] = {
     "missing": "Missing box",
     "class": "Wrong class",
     "box": "Loose box",

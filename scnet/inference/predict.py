@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, nullcontext
 from functools import partial
@@ -163,7 +163,7 @@ def no_frames(video: VideoReader | StreamReader) -> str:
 
 def overlapped[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], threads: int
-) -> Iterator[Result]:
+) -> Generator[Result]:
     """`map` on threads. Unlike an executor's own, it reads only a few items ahead."""
     pending: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(threads) as pool:

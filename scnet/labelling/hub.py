@@ -55,7 +55,9 @@ class HubDetector:
             (found,) = self._processor.post_process_object_detection(
                 outputs, threshold=threshold, target_sizes=[(height, width)]
             )
-        boxes = found["boxes"].float().cpu().numpy().clip(0, np.float32([width, height] * 2))
+        boxes = (
+            found["boxes"].float().cpu().numpy().clip(0, np.array([width, height] * 2, np.float32))
+        )
         scores = found["scores"].float().cpu().numpy()
         labels = self._labels[found["labels"].cpu().numpy()]
         real = (labels >= 0) & (boxes[:, 2:] > boxes[:, :2]).all(axis=1)

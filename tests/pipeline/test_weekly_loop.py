@@ -93,7 +93,7 @@ def test_from_a_stream_to_a_champion_with_a_new_class(new_shell, shrink, camera,
     camera.scenes = sorted(scenes.keys() - has_new)
     shell.run(watch)
     assert [path.suffix for path in (shell.folder / "seen").glob("[!.]*")] == [".mp4"]
-    assert "model-labelled" in (labels / "week1/README.md").read_text()
+    assert "Model-labelled" in (labels / "week1/README.md").read_text()
     correct(labels / "week1", scenes, CLASSES[:-1])
     shell.run(init)
     shrink(project, small)
@@ -111,4 +111,7 @@ def test_from_a_stream_to_a_champion_with_a_new_class(new_shell, shrink, camera,
     (settings,) = re.findall(r"```yaml\n(.*?)```", GUIDE.read_text(), re.S)
     shrink(project, small | dotted(YAML(typ="safe").load(settings)))
     assert "from scnet@champion, which gave" in shell.run(again)
-    assert f'"{NEW}"' in (project / "found.json").read_text()
+    found = json.loads((project / "found.json").read_text())
+    champion = json.loads((project / "outputs/trained/model.json").read_text())
+    new_id = champion["category_ids"][champion["classes"].index(NEW)]
+    assert new_id in {box["category_id"] for box in found}
