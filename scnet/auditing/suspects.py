@@ -198,6 +198,8 @@ def _wrong_labels(
     for index in np.flatnonzero(scores.max(axis=1) >= _LEAST_SCORE):
         column, label = scores[index].argmax(), classes[image.labels[index]]
         box, score = _rounded(image.boxes[index]), round(scores[index, column].item(), 4)
+        if not column and other_box[index].max(initial=0) >= _LEAST_SCORE:  # a very loose box
+            column = 1 + len(found) + other_box[index].argmax()
         if not column:
             yield Suspect(image.name, "spurious", box, score, label, None, None)
             continue
