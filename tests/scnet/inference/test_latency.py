@@ -22,7 +22,7 @@ class Clock:
 class Model:
     """Takes `ms`, and 1.5 ms more after a pause, times the machine's `slowness` at that moment."""
 
-    name, card = "", SimpleNamespace(threshold=0.5, image_size=None)
+    name, card = "", SimpleNamespace(threshold=0.5, image_size=None, tiles=())
 
     def __init__(self, clock, ms, slowness=lambda now: 1):
         self.runtime, self.clock, self.ms, self.slowness = self, clock, ms, slowness
