@@ -1,5 +1,7 @@
 PYTHON ?= python$(shell cat .python-version)
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
+# Two files at a time. Idle threads sleep, since spinning would slow the other file's tests.
+PYTEST = OMP_WAIT_POLICY=PASSIVE .venv/bin/pytest --numprocesses 2 --dist loadfile
 
 .PHONY: setup run test test-slow bench
 
@@ -19,10 +21,10 @@ test: setup
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
-	.venv/bin/pytest -m "not slow"
+	$(PYTEST) -m "not slow"
 
 test-slow: setup
-	.venv/bin/pytest -m slow
+	$(PYTEST) -m slow
 
 bench: setup
 	.venv/bin/pip install --quiet --no-deps --requirement benchmarks/requirements.txt
