@@ -22,8 +22,9 @@ _TIGHT, _LOOSE = 0.75, 0.55  # a box's doubt rises from none to full between the
 _FOUND = 0.2  # the score from which a judge has found an object
 _PEERS = 60  # labels of a like class and size, which show how often a judge overlooks such objects
 _HIDDEN = 0.4  # the share of its doubt that a box loses if others cover all of it
-_MISTAKES = 0.02  # the share of labels that are taken to have the wrong class
+_MISTAKES = 0.02  # the share of labels that are taken to have each kind of mistake
 _AS_FIRM = 0.8  # of a verdict's margin over the next class
+_AS_FAR = 0.05  # in IoU
 _LEAST_SCORE = 0.3
 
 
@@ -59,7 +60,8 @@ class _Image:
         self.same_class = self.labels[:, None] == found.labels  # (G, D)
         self.in_crowd = inside(found.boxes, boxes[crowd]).max(axis=1, initial=0) > _SAME  # (D,)
         # A detection speaks only of the label that it fits best, or nearly so.
-        self.own = self.overlap >= np.maximum(self.overlap.max(axis=0, initial=0) - 0.05, _TOUCHING)
+        own = self.overlap >= np.maximum(self.overlap.max(axis=0, initial=0) - 0.05, _TOUCHING)
+        self.near = (own & self.same_class) * found.scores  # (G, D)
         matches = self.same_class & (self.overlap >= _SAME)
         self.support = (matches * found.scores).max(axis=1, initial=0)  # (G,)
         self.confirmed = (self.same_class & (self.overlap >= _TOUCHING)).any(axis=0)  # (D,)
@@ -75,12 +77,10 @@ def rank(
     images = [*map(_Image, judged)]
     trust = _Trust(images, len(classes))
     suspects: list[Suspect] = []
-    for image, absence, confusion in zip(
-        images, _absence(images), _confusion(images, len(classes)), strict=True
-    ):
-        sure = trust(image.found)
-        suspects += _wrong_labels(image, sure, absence, confusion, classes)
-        suspects += _missing_labels(image, sure, classes)
+    doubts = zip(_absence(images), _confusion(images, len(classes)), _misfit(images), strict=True)
+    for image, doubt in zip(images, doubts, strict=True):
+        suspects += _wrong_labels(image, *doubt, classes)
+        suspects += _missing_labels(image, trust(image.found), classes)
     labels = np.concatenate([image.labels for image in images])
     found = np.concatenate([image.support for image in images]) >= _FOUND
     counts = (np.bincount(own, minlength=len(classes)).tolist() for own in (labels, labels[found]))
@@ -162,7 +162,7 @@ def _confusion(images: Sequence[_Image], classes: int) -> list[np.ndarray]:
                 for group in (own, peers)
             )
             rarity = chance / (chance + (alike - 0.5) / everyone)
-            doubt[own] = np.sqrt(rarity * np.sqrt(best[own]) * best[own] / (best + support)[own])
+            doubt[own] = np.cbrt(rarity * np.sqrt(best[own]) * best[own] / (best + support)[own])
     return _by_image(doubt, images)
 
 
@@ -173,39 +173,61 @@ def _verdicts(image: _Image) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return verdicts, votes.max(axis=1), (votes * (labels != verdicts[:, None])).max(axis=1)
 
 
+def _misfit(images: Sequence[_Image]) -> list[np.ndarray]:
+    """(G,) for each image: the doubt in each label whose edges the judge draws elsewhere.
+
+    It is low where the judge is often as far off at such a score, since then it cannot place edges.
+    """
+    labels = np.concatenate([image.labels for image in images])
+    scores, overlaps, clear = map(np.concatenate, zip(*map(_fits, images), strict=True))
+    looseness, doubt = ((_TIGHT - overlaps) / (_TIGHT - _LOOSE)).clip(0, 1), np.zeros(len(labels))
+    for label in np.unique(labels):
+        own = np.flatnonzero((labels == label) & (scores > 0))
+        for peers in np.array_split(own[scores[own].argsort()], max(len(own) // _PEERS, 1)):
+            alike = np.sort(overlaps[peers]).searchsorted(overlaps[peers] + _AS_FAR)
+            doubt[peers] = _MISTAKES / (_MISTAKES + (alike - 0.5) / len(peers))
+    return _by_image(np.sqrt(doubt * np.sqrt(scores)) * looseness * clear, images)
+
+
+def _fits(image: _Image) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """(G,) the score and IoU of each label's best detection, and how clearly that is its verdict.
+
+    It is unclear if another detection fits the label, or if this one takes in another label too.
+    """
+    near, overlap = (np.pad(table, ((0, 0), (0, 1))) for table in (image.near, image.overlap))
+    best, scores = near.argmax(axis=1), near.max(axis=1)
+    tight = (near * (overlap >= _TIGHT)).max(axis=1)
+    shared = (overlap[:, best] * (1 - np.eye(len(best)))).max(axis=0, initial=0)
+    clear = (1 - tight / scores.clip(1e-9)) * (1 - shared)
+    return scores, overlap[np.arange(len(best)), best], clear
+
+
 def _by_image(values: np.ndarray, images: Sequence[_Image]) -> list[np.ndarray]:
     return np.split(values, np.cumsum([len(image.labels) for image in images])[:-1])
 
 
 def _wrong_labels(
     image: _Image,
-    sure: np.ndarray,
     absence: np.ndarray,
     confusion: np.ndarray,
+    misfit: np.ndarray,
     classes: Sequence[str],
 ) -> Iterator[Suspect]:
     """At most one suspect for each label: the likeliest of its three possible mistakes."""
-    found, overlap = image.found, image.overlap
-    voted = (image.votes > 0) & (image.votes == image.votes.max(axis=1, initial=0, keepdims=True))
-    other_class = voted * confusion[:, None]
-    # Trust in a class says nothing of a box's edges, which a higher score makes surer.
-    near = (image.own & image.same_class) * found.scores
-    tight = (near * (overlap >= _TIGHT)).max(axis=1, initial=0, keepdims=True)
-    looseness = ((_TIGHT - overlap) / (_TIGHT - _LOOSE)).clip(0, 1)
-    best = (near > 0) & (near == near.max(axis=1, initial=0, keepdims=True))
-    other_box = best * looseness * sure * np.sqrt(found.scores) * (1 - tight / found.scores)
-    scores = np.hstack([absence[:, None], other_class, other_box])  # (G, 1 + 2D)
-    for index in np.flatnonzero(scores.max(axis=1) >= _LEAST_SCORE):
-        column, label = scores[index].argmax(), classes[image.labels[index]]
-        box, score = _rounded(image.boxes[index]), round(scores[index, column].item(), 4)
-        if not column and other_box[index].max(initial=0) >= _LEAST_SCORE:  # a very loose box
-            column = 1 + len(found) + other_box[index].argmax()
-        if not column:
+    found, scores = image.found, np.maximum.reduce([absence, confusion, misfit])
+    for index in np.flatnonzero(scores >= _LEAST_SCORE):
+        box, label = _rounded(image.boxes[index]), classes[image.labels[index]]
+        score = round(scores[index].item(), 4)
+        kind: Kind
+        if confusion[index] == scores[index]:
+            kind, rival = "class", image.votes[index].argmax()
+        elif misfit[index] >= _LEAST_SCORE:  # a very loose box looks spurious too
+            kind, rival = "box", image.near[index].argmax()
+        else:
             yield Suspect(image.name, "spurious", box, score, label, None, None)
             continue
-        part, rival = divmod(column - 1, len(found))
         suggested = classes[found.labels[rival]], _rounded(found.boxes[rival])
-        yield Suspect(image.name, "box" if part else "class", box, score, label, *suggested)
+        yield Suspect(image.name, kind, box, score, label, *suggested)
 
 
 def _missing_labels(image: _Image, sure: np.ndarray, classes: Sequence[str]) -> Iterator[Suspect]:
@@ -214,7 +236,7 @@ def _missing_labels(image: _Image, sure: np.ndarray, classes: Sequence[str]) -> 
         image.overlap.max(axis=0, initial=0),
         (inside(found.boxes, image.boxes) * image.same_class.T).max(axis=1, initial=0),  # a part
     )
-    scores = sure * np.sqrt(found.scores) * (1 - labelled) * ~(image.confirmed | image.in_crowd)
+    scores = sure**2 * np.sqrt(found.scores) * (1 - labelled) * ~(image.confirmed | image.in_crowd)
     taken: list[int] = []
     for index in np.argsort(-scores)[: np.count_nonzero(scores >= _LEAST_SCORE)].tolist():
         if iou(found.boxes[[index]], found.boxes[taken]).max(initial=0) < _TOUCHING:
