@@ -130,14 +130,14 @@ def _attempt(budget: float, costs: Costs, base: Base, search: bool, size: int) -
     turns = math.ceil(finalists / costs.slots) if finalists >= costs.slots else finalists
     return Allocation(
         base.model,
-        _encoding_run(costs, base.size, work["train"]) if base.encodes else train,
+        train,
         base.sizes,
         # It counts from before Ray starts, and the last round ends half a round after it.
         search_minutes=_minutes(RAY + work["search"] - 0.75 * trial) if search else 0.0,
         trial_minutes=_minutes(trial),
         finalists=finalists,
         finalist_minutes=_minutes(FINALISTS * free / turns),
-        accurate=_encoding_run(costs, size, work["accurate"]) if size else None,
+        accurate={"size": size, "minutes": _minutes(work["accurate"])} if size else None,
         accurate_sizes=scaled(size, ACCURATE_SIZES) if size else (),
         seconds={part: round(fixed + work.get(part, 0), 1) for part, fixed in seconds.items()},
     )
@@ -148,14 +148,6 @@ def _release(costs: Costs, sizes: tuple[int, ...], *, encodes: bool) -> float:
     scoring = (costs.validation(s) + encodes * costs.features(costs.val_images, s) for s in sizes)
     splits = 1 + costs.test_images / costs.val_images
     return (ENCODER_EXPORT if encodes else EXPORT) + POINT * len(sizes) + splits * sum(scoring)
-
-
-def _encoding_run(costs: Costs, size: int, seconds: float) -> dict[str, float]:
-    """A run's clock cannot foresee the time that its one validation spends on features."""
-    if costs.gpu:
-        return {"size": size, "minutes": _minutes(seconds)}
-    seconds = max(seconds - costs.features(costs.val_images, size), seconds / 2)
-    return {"size": size, "minutes": _minutes(seconds), "validations": 1}
 
 
 def _minutes(seconds: float) -> float:

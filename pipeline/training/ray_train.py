@@ -105,8 +105,9 @@ class _Monitor:
     def poll(self) -> None:
         if time.monotonic() - self._heard > _SILENT_SECONDS:
             say(
-                "No word from the workers for a while. They may be validating, waiting for "
-                "resources (see `ray status`), or unable to write to the storage."
+                "No word from the workers for a while. They may be computing features, "
+                "validating, waiting for resources (see `ray status`), or unable to write to the "
+                "storage."
             )
             self._heard = math.inf
         for place, job in enumerate(self._jobs):

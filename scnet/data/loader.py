@@ -84,6 +84,9 @@ class Batches(Dataset[list[Batch]]):
         positions = range(step * self.batch, (step + 1) * self.batch)
         return [int(_order(length, self.seed, at // length)[at % length]) for at in positions]
 
+    def first_epoch(self) -> list[int]:
+        return list(_order(len(self.split), self.seed, 0).tolist())
+
     def _rng(self, step: int, position: int) -> np.random.Generator:
         return np.random.default_rng([SAMPLE, self.seed, step, position])
 
@@ -99,7 +102,7 @@ class DetectionBatches(Batches):
 
     def __getitem__(self, plan: BatchPlan) -> list[Batch]:
         members = self.members(plan.step)
-        source = cache(self._source)  # Admix partners come from this batch: each is decoded once
+        source = cache(self.source)  # Admix partners come from this batch: each is decoded once
         cells, channels = (
             plan.side // ENCODER_STRIDE,
             self.features.channels if self.features else 0,
@@ -141,7 +144,7 @@ class DetectionBatches(Batches):
 
         return [*map(mini_batch, plan.slices)]
 
-    def _source(self, index: int, zoom: float, mirrored: bool) -> LabelledImage:
+    def source(self, index: int, zoom: float = 1.0, mirrored: bool = False) -> LabelledImage:
         image, (boxes, labels, crowd) = self.images[index], self.split.objects(index)
         if zoom != 1:
             image = resize(image, fitted(size_of(image), round(zoom * self.images.longest)))

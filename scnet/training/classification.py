@@ -1,5 +1,6 @@
 """The classification task, which pretrains a backbone."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -35,6 +36,9 @@ class Classification:
         )
         self.images = ImageCache(dataset.split("val"), longest)
         self.validation_images = len(self.images.split)
+
+    def fill_cache(self, network: Network, group: ProcessGroup) -> Iterator[None]:
+        return iter(())
 
     def forward(self, network: Network, images: Tensor, features: Tensor) -> object:
         return network(images)

@@ -31,6 +31,7 @@ class Clock:
         self._saved_at = state.seconds
         self._validation_cost = 0.0
         self.read()
+        self._set_up = 0.0 if state.step else state.seconds  # the time before the first step
 
     def read(self) -> float:
         """Bring the state's time up to date, and return the seconds since the last reading."""
@@ -51,7 +52,8 @@ class Clock:
         if self.steps:
             state.progress = state.step / self.steps
             return
-        cost = state.validation_seconds or validation_steps * state.seconds / state.step
+        a_step = (state.seconds - self._set_up) / state.step
+        cost = state.validation_seconds or validation_steps * a_step
         self._validation_cost = cost
         reserve = min(cost, self._budget / 2) if state.step > 10 else 0  # first steps are slow
         left = self._budget - reserve - state.seconds

@@ -1,9 +1,10 @@
 """The detection task, with a frozen encoder's features as an input or as a teacher."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
+from itertools import batched
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from scnet.model.encoder import Encoder
 
 _FIT_IMAGES, _FIT_SIZE = 32, 288  # image count and size for fitting an encoder's PCA
+_AT_ONCE = 4  # validation images between two looks at the clock
 
 
 class Detection:
@@ -66,7 +68,7 @@ class Detection:
             if recipe.teacher:
                 features = FeatureSource(self.cache, distillation.CHANNELS, views=False)
 
-        def batches_of(source: Dataset, split: Split | TiledSplit) -> Batches:
+        def batches_of(source: Dataset, split: Split | TiledSplit) -> DetectionBatches:
             names = source.classes if source.kind == "detection" else ()
             classes = match_classes(names, card.classes)
             if not (recipe.teacher or (classes.indices >= 0).any()):
@@ -81,10 +83,27 @@ class Detection:
                 features=features,
             )
 
-        self.batches = batches_of(dataset, train)
+        self._main = batches_of(dataset, train)
+        self.batches: Batches = self._main
         if extra:
             others = [batches_of(own, _samples(own, card, recipe, extra=True)) for own in extra]
             self.batches = MixedBatches(self.batches, others)
+
+    def fill_cache(self, network: Network, group: ProcessGroup) -> Iterator[None]:
+        """The features of the validation images, and then of the first epoch in its order."""
+        assert isinstance(network, SCNet)
+        if not self.cache:
+            return
+        if network.encoder:
+            detector, share = self._detector(network), group.share(len(self.dataset.split("val")))
+            for some in batched(share, _AT_ONCE, strict=False):
+                detect_split(detector, self.dataset, "val", some)
+                yield
+        for index in self._main.first_epoch()[group.rank :: group.size]:
+            if self.cache.full:
+                return
+            self._main.source(index)
+            yield
 
     def forward(self, network: Network, images: Tensor, features: Tensor) -> object:
         assert isinstance(network, SCNet)
@@ -114,15 +133,17 @@ class Detection:
 
     def validate(self, network: Network, group: ProcessGroup) -> ModelCard:
         assert isinstance(network, SCNet)
-        if network.encoder and self.cache:
-            network = deepcopy(network, {id(network.encoder): self.cache.as_encoder()})
-        detector = Detector.from_network(network, self.card)
         share = group.share(len(self.dataset.split("val")))
-        rows = detect_split(detector, self.dataset, "val", share)
+        rows = detect_split(self._detector(network), self.dataset, "val", share)
         rows = np.concatenate(group.gather(rows))
         result = summarise(self.dataset, "val", rows)
         self.detected(result.metrics["ap"], rows)
         return replace(self.card, metrics=result.metrics, threshold=result.threshold)
+
+    def _detector(self, network: SCNet) -> Detector:
+        if network.encoder and self.cache:
+            network = deepcopy(network, {id(network.encoder): self.cache.as_encoder()})
+        return Detector.from_network(network, self.card)
 
 
 def _samples(

@@ -60,6 +60,10 @@ class FeatureCache:
         self._disk.keep(path, file.getvalue())
         return features
 
+    @property
+    def full(self) -> bool:
+        return self._disk.full
+
     def as_encoder(self) -> nn.Module:
         """A cached replacement for a network's encoder, for images with no augmentation."""
 

@@ -1,9 +1,10 @@
 """The one training loop: for detection and pretraining, alone or as one of many workers."""
 
 import math
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, islice, takewhile
 from pathlib import Path
 
 import torch
@@ -24,6 +25,7 @@ from scnet.training.step import Stepper
 from scnet.training.task import Task
 
 _CHECK_EVERY = 20  # steps between checks of the loss, since each synchronises with the device
+_CACHING_SHARE = 0.7  # the most of a time-limited run that is spent before its first step
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ def fit(
     tick(state)
     if state.progress >= 1:
         return
+    if recipe.minutes and not state.step:
+        _fill_cache(task, checkpoint, group, until=started + _CACHING_SHARE * 60 * recipe.minutes)
     stepper, slices = _stepper(checkpoint, task, recipe, run_size, group)
     clock = Clock(state, recipe, run_size.steps, group, started)
     plans = _plans(clock, recipe, run_size, len(task.batches.split), slices)
@@ -74,6 +78,16 @@ def fit(
             bar.update(state.progress, note)
             if state.progress >= 1:
                 break
+
+
+def _fill_cache(task: Task, checkpoint: Checkpoint, group: ProcessGroup, *, until: float) -> None:
+    """The schedule follows the clock, so a slow first epoch would use up its highest rates."""
+    work = task.fill_cache(checkpoint.network, group)
+    if not list(islice(work, 1)):
+        return
+    with progress("Computing features", None, visible=group.is_main) as bar:
+        for _ in takewhile(lambda _: time.monotonic() < until, work):
+            bar.advance()
 
 
 def _save(checkpoint: Checkpoint, folder: Path) -> Path | None:

@@ -1,6 +1,6 @@
 """What the loop trains. A task supplies batches, a loss and validation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
 import numpy as np
@@ -18,6 +18,9 @@ class Task(Protocol):
     goal: str  # the metric that picks the best weights
     batches: Batches
     validation_images: int  # what a validation costs, in images of the training size
+
+    def fill_cache(self, network: Network, group: ProcessGroup) -> Iterator[None]:
+        """Do the work that is needed once for each image. It yields often, so it can be stopped."""
 
     def forward(self, network: Network, images: Tensor, features: Tensor) -> object:
         """The forward pass, in mixed precision. `features` are the batch's encoder features."""

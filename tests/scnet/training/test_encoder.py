@@ -164,6 +164,24 @@ def test_a_model_with_an_encoder_needs_nothing_once_saved(shapes, tiny_vit, tmp_
     assert len(first) and first.tolist() == again.tolist()
 
 
+@pytest.mark.parametrize("minutes", [60, 1e-6])
+def test_a_timed_run_computes_features_before_its_schedule_starts_unless_time_is_short(
+    shapes, tiny_vit, tmp_path, monkeypatch, minutes
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+
+    def stop(*arguments):
+        raise InterruptedError
+
+    monkeypatch.setattr("scnet.training.loop.Clock", stop)
+    run = Run(shapes.path, replace(TINY, encoder=tiny_vit), replace(SHORT, minutes=minutes))
+    with pytest.raises(InterruptedError):
+        train(run, tmp_path / "model", tmp_path / "state")
+    images = len(shapes.split("train")) + len(shapes.split("val"))
+    cached = len([*tmp_path.glob("scnet/features/*/*.npy")])
+    assert cached == images if minutes == 60 else cached < images / 2
+
+
 def test_a_teacher_that_cannot_be_had_stops_the_run_before_it_starts(shapes, tiny_vit, tmp_path):
     folder = shutil.copytree(tiny_vit, tmp_path / "vit")
     (folder / "model.safetensors").unlink()
