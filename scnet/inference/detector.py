@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from scnet.data.letterbox import Size, input_size, restore, size_of
+from scnet.data.letterbox import Size, fitted, input_size, resize, restore, size_of
 from scnet.devices import Device, choose_device
 from scnet.errors import UserError, refuse_unknown
 from scnet.inference.class_filter import Class, ClassFilter, Threshold
 from scnet.inference.detections import Detections
-from scnet.inference.pictures import Picture, as_array, from_bgr, read_file
+from scnet.inference.pictures import Picture, as_array, from_bgr, is_8_bit_colour, read_file
 from scnet.inference.runtime import Runtime
 from scnet.inference.tiles import detect_in_tiles
 from scnet.model.card import ModelCard, read_card
@@ -127,6 +127,10 @@ class Detector:
             if isinstance(images, list | tuple):
                 parts = batched(map(from_bgr, images), self.runtime.batch, strict=False)
                 return [found for part in parts for found in self(part)]
+            if is_8_bit_colour(images) and not self.card.tiles:  # swap the fewest pixels
+                longest = min(self.card.size, max(size := size_of(images)))
+                pixels = resize(images, fitted(size, longest))
+                return enlarged(self(from_bgr(pixels)), pixels, size)
             images = from_bgr(images)
         if self.card.tiles:
             if isinstance(images, list | tuple):

@@ -15,6 +15,11 @@ from scnet.errors import UserError
 type Picture = str | os.PathLike[str] | bytes | np.ndarray | Image.Image
 
 
+def is_8_bit_colour(image: Picture) -> bool:
+    is_colour = isinstance(image, np.ndarray) and image.shape[2:] == (3,) and image.size > 0
+    return is_colour and np.asarray(image).dtype == np.uint8
+
+
 def from_bgr(image: Picture) -> Picture:
     """An array of OpenCV's in RGB. Files and PIL images know their own order of channels."""
     if not isinstance(image, np.ndarray) or image.shape[2:] != (3,) or not image.size:
@@ -27,7 +32,7 @@ def as_array(image: Picture, pixel_range: PixelRange | None = None) -> np.ndarra
     if isinstance(image, np.ndarray):
         if pixel_range and image.dtype == np.uint16:
             image = to_8_bit(np.dstack([image] * 3) if image.ndim == 2 else image, pixel_range)
-        if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
+        if not is_8_bit_colour(image):
             raise UserError(
                 f"An image array must be (height, width, 3) uint8 RGB, not {image.shape} "
                 f"{image.dtype}."

@@ -54,8 +54,9 @@ def test_supervision_counts_the_boxes_in_a_zone(found):
     assert not zone.trigger(found[:0].to_supervision()).any()
 
 
-def test_opencvs_arrays_give_the_boxes_of_the_file(detector, picture, assert_same, tmp_path):
-    Image.fromarray(picture(120, 90)).save(path := tmp_path / "a.png")
+@pytest.mark.parametrize("size", [(120, 90), (50, 40), (1203, 701)])
+def test_opencvs_arrays_give_the_boxes_of_the_file(detector, picture, assert_same, tmp_path, size):
+    Image.fromarray(picture(*size)).save(path := tmp_path / "a.png")
     frame, expected = cv2.imread(path), detector(path)
     for result in (detector(frame, bgr=True), *detector([frame, path], bgr=True)):
         assert_same(result, expected)
