@@ -32,6 +32,8 @@ from scnet.training.headline import headline
 from scnet.training.run import Run
 
 _SILENT_SECONDS = 180
+# Ray Train sees a new node up to 20 s after we do, so a run that paused for it may start without.
+_RESIZE_SECONDS = 5
 
 
 def train_on_ray(
@@ -159,6 +161,7 @@ def fit(
                 num_workers=count,
                 use_gpu=workers.gpus > 0,
                 resources_per_worker=workers.resources,
+                elastic_resize_monitor_interval_s=_RESIZE_SECONDS,
             ),
             run_config=ray.train.RunConfig(
                 storage_path=scratch, failure_config=ray.train.FailureConfig(max_failures=restarts)

@@ -86,7 +86,7 @@ def position_of(checkpoint):
 def survived(cluster, new_project):
     """A run that waits for its first node and gains a second. It then loses its main worker to the
     network, its tracking server and its driver."""
-    changes = {"train.epochs": None, "train.minutes": 1, "train.checkpoint_seconds": 5}
+    changes = {"train.epochs": None, "train.minutes": 1.5, "train.checkpoint_seconds": 5}
     changes |= {"train.validations": 1, "search.trials": 2, "finalists.count": 1}
     root, run = new_project("a project", changes | STORAGE)
     network, head, laptop, starts = cluster.network, cluster.head, cluster.laptop, []
@@ -95,11 +95,11 @@ def survived(cluster, new_project):
         logs = (head.disk / "ray").glob("session_2*/logs/job-driver-*.log")
         return "".join(path.read_text() for path in logs)
 
-    def restarted():
+    def restarted(workers=1):
         assert "Error" not in job_log(), job_log()
         now = progress_of(cluster, "runs")
         new = now["start"] not in [start["start"] for start in starts]
-        return now if new and now["first"] is not None else None
+        return now if new and now["first"] is not None and now["workers"] == workers else None
 
     def stored_step():
         key = f"{starts[0]['key']}/checkpoint.safetensors"
@@ -111,7 +111,7 @@ def survived(cluster, new_project):
     cluster.nodes.append(network.join("first"))
     starts.append(network.wait_for(restarted))
     cluster.nodes.append(network.join("second"))
-    starts.append(network.wait_for(restarted))
+    starts.append(network.wait_for(lambda: restarted(workers=2)))
 
     network.wait_for(lambda: stored_step() > starts[-1]["first"])
     written = "tmp*/checkpoint.safetensors"
@@ -119,7 +119,7 @@ def survived(cluster, new_project):
     main.cut_off()
     head.kill("mlflow", "server")
     starts.append(network.wait_for(restarted))
-    cut_at = max(position_of(path)["step"] for path in main.disk.glob(written))
+    lost = max(map(position_of, main.disk.glob(written)), key=lambda position: position["step"])
     cluster.nodes.remove(main)
     main.power_off()
 
@@ -165,9 +165,10 @@ def test_training_goes_on_from_each_checkpoint_with_the_nodes_that_there_are(sur
     assert survived.starts[-1]["history"][-1]["progress"] == 1
 
 
-def test_a_host_that_is_cut_off_takes_less_than_one_checkpoint_interval_with_it(survived):
-    """The run goes on from the last checkpoint that the lost host wrote to its own disk."""
-    assert survived.starts[2]["first"] == survived.cut_at
+def test_a_host_that_is_cut_off_takes_at_most_one_checkpoint_with_it(survived):
+    """The cut may fall between the lost host's writing of a checkpoint and its upload."""
+    last_two = [entry["step"] for entry in survived.lost["history"][-2:]]
+    assert survived.starts[2]["first"] in last_two
 
 
 def test_mlflow_has_one_run_for_each_with_every_step_once(cluster, survived):
