@@ -82,6 +82,12 @@ def position_of(checkpoint):
         return json.loads(file.metadata()["scnet"])["position"]
 
 
+def latest_position(node):
+    """Of the checkpoints on a node's own disk, where stopped workers have left theirs too."""
+    positions = map(position_of, node.disk.glob("tmp*/checkpoint.safetensors"))
+    return max(positions, key=lambda position: position["step"])
+
+
 @pytest.fixture(scope="module")
 def survived(cluster, new_project):
     """A run that waits for its first node and gains a second. It then loses its main worker to the
@@ -114,12 +120,11 @@ def survived(cluster, new_project):
     starts.append(network.wait_for(lambda: restarted(workers=2)))
 
     network.wait_for(lambda: stored_step() > starts[-1]["first"])
-    written = "tmp*/checkpoint.safetensors"
-    main = max(cluster.nodes, key=lambda node: [p.stat().st_mtime for p in node.disk.glob(written)])
+    main = max(cluster.nodes, key=lambda node: latest_position(node)["step"])
     main.cut_off()
     head.kill("mlflow", "server")
     starts.append(network.wait_for(restarted))
-    lost = max(map(position_of, main.disk.glob(written)), key=lambda position: position["step"])
+    lost = latest_position(main)
     cluster.nodes.remove(main)
     main.power_off()
 
