@@ -161,7 +161,7 @@ def fit(
                 num_workers=count,
                 use_gpu=workers.gpus > 0,
                 resources_per_worker=workers.resources,
-                elastic_resize_monitor_interval_s=_RESIZE_SECONDS,
+                elastic_resize_monitor_interval_s=_RESIZE_SECONDS,  # type: ignore[call-arg]
             ),
             run_config=ray.train.RunConfig(
                 storage_path=scratch, failure_config=ray.train.FailureConfig(max_failures=restarts)
