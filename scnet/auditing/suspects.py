@@ -20,7 +20,7 @@ _SAME = 0.5  # the IoU from which two boxes are of one object
 _TOUCHING = 0.25
 _TIGHT, _LOOSE = 0.75, 0.55  # a box's doubt rises from none to full between these IoUs
 _FOUND = 0.2  # the score from which a judge has found an object
-_PEERS = 60  # labels of a like class and size, which show how often a judge overlooks such objects
+_PEERS = 60  # like labels of one class, which show how well a judge usually does on such objects
 _HIDDEN = 0.4  # the share of its doubt that a box loses if others cover all of it
 _MISTAKES = 0.02  # the share of labels that are taken to have each kind of mistake
 _AS_FIRM = 0.8  # of a verdict's margin over the next class
@@ -126,8 +126,7 @@ def _absence(images: Sequence[_Image]) -> list[np.ndarray]:
     presence = np.concatenate([image.presence for image in images])
     areas, absence = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1), np.zeros(len(labels))
     for label in np.unique(labels):
-        own = np.flatnonzero(labels == label)
-        for peers in np.array_split(own[areas[own].argsort()], max(len(own) // _PEERS, 1)):
+        for peers in _peer_groups(labels == label, areas):
             usual = np.quantile(presence[peers], 0.15)
             absence[peers] = (
                 (usual - presence[peers]) / (usual + 3 * presence[peers] + 0.01)
@@ -182,8 +181,7 @@ def _misfit(images: Sequence[_Image]) -> list[np.ndarray]:
     scores, overlaps, clear = map(np.concatenate, zip(*map(_fits, images), strict=True))
     looseness, doubt = ((_TIGHT - overlaps) / (_TIGHT - _LOOSE)).clip(0, 1), np.zeros(len(labels))
     for label in np.unique(labels):
-        own = np.flatnonzero((labels == label) & (scores > 0))
-        for peers in np.array_split(own[scores[own].argsort()], max(len(own) // _PEERS, 1)):
+        for peers in _peer_groups((labels == label) & (scores > 0), scores):
             alike = np.sort(overlaps[peers]).searchsorted(overlaps[peers] + _AS_FAR)
             doubt[peers] = _MISTAKES / (_MISTAKES + (alike - 0.5) / len(peers))
     return _by_image(np.sqrt(doubt * np.sqrt(scores)) * looseness * clear, images)
@@ -200,6 +198,12 @@ def _fits(image: _Image) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     shared = (overlap[:, best] * (1 - np.eye(len(best)))).max(axis=0, initial=0)
     clear = (1 - tight / scores.clip(1e-9)) * (1 - shared)
     return scores, overlap[np.arange(len(best)), best], clear
+
+
+def _peer_groups(chosen: np.ndarray, values: np.ndarray) -> list[np.ndarray]:
+    """The indices of the `chosen` labels, in groups of like `values`."""
+    own = np.flatnonzero(chosen)
+    return np.array_split(own[values[own].argsort()], max(len(own) // _PEERS, 1))
 
 
 def _by_image(values: np.ndarray, images: Sequence[_Image]) -> list[np.ndarray]:

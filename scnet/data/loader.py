@@ -85,7 +85,7 @@ class Batches(Dataset[list[Batch]]):
         return [int(_order(length, self.seed, at // length)[at % length]) for at in positions]
 
     def first_epoch(self) -> list[int]:
-        return list(_order(len(self.split), self.seed, 0).tolist())
+        return _order(len(self.split), self.seed, 0).tolist()
 
     def _rng(self, step: int, position: int) -> np.random.Generator:
         return np.random.default_rng([SAMPLE, self.seed, step, position])

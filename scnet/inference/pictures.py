@@ -15,14 +15,17 @@ from scnet.errors import UserError
 type Picture = str | os.PathLike[str] | bytes | np.ndarray | Image.Image
 
 
+def _is_colour(image: np.ndarray) -> bool:
+    return image.shape[2:] == (3,) and image.size > 0
+
+
 def is_8_bit_colour(image: Picture) -> bool:
-    is_colour = isinstance(image, np.ndarray) and image.shape[2:] == (3,) and image.size > 0
-    return is_colour and np.asarray(image).dtype == np.uint8
+    return isinstance(image, np.ndarray) and _is_colour(image) and image.dtype == np.uint8
 
 
 def from_bgr(image: Picture) -> Picture:
     """An array of OpenCV's in RGB. Files and PIL images know their own order of channels."""
-    if not isinstance(image, np.ndarray) or image.shape[2:] != (3,) or not image.size:
+    if not isinstance(image, np.ndarray) or not _is_colour(image):
         return image
     return cv2.cvtColor(image, cv2.COLOR_BGR2RGB) if image.dtype == np.uint8 else image[..., ::-1]
 
