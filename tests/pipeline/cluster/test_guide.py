@@ -82,10 +82,9 @@ def position_of(checkpoint):
         return json.loads(file.metadata()["scnet"])["position"]
 
 
-def latest_position(node):
+def latest_step(node):
     """Of the checkpoints on a node's own disk, where stopped workers have left theirs too."""
-    positions = map(position_of, node.disk.glob("tmp*/checkpoint.safetensors"))
-    return max(positions, key=lambda position: position["step"])
+    return max(position_of(path)["step"] for path in node.disk.glob("tmp*/checkpoint.safetensors"))
 
 
 @pytest.fixture(scope="module")
@@ -120,11 +119,11 @@ def survived(cluster, new_project):
     starts.append(network.wait_for(lambda: restarted(workers=2)))
 
     network.wait_for(lambda: stored_step() > starts[-1]["first"])
-    main = max(cluster.nodes, key=lambda node: latest_position(node)["step"])
+    main = max(cluster.nodes, key=latest_step)
     main.cut_off()
     head.kill("mlflow", "server")
     starts.append(network.wait_for(restarted))
-    lost = latest_position(main)
+    cut_at = latest_step(main)
     cluster.nodes.remove(main)
     main.power_off()
 
@@ -170,10 +169,9 @@ def test_training_goes_on_from_each_checkpoint_with_the_nodes_that_there_are(sur
     assert survived.starts[-1]["history"][-1]["progress"] == 1
 
 
-def test_a_host_that_is_cut_off_takes_at_most_one_checkpoint_with_it(survived):
-    """The cut may fall between the lost host's writing of a checkpoint and its upload."""
-    last_two = [entry["step"] for entry in survived.lost["history"][-2:]]
-    assert survived.starts[2]["first"] in last_two
+def test_a_host_that_is_cut_off_takes_less_than_one_checkpoint_interval_with_it(survived):
+    """The run goes on from the last checkpoint that the lost host wrote to its own disk."""
+    assert survived.starts[2]["first"] == survived.cut_at
 
 
 def test_mlflow_has_one_run_for_each_with_every_step_once(cluster, survived):
