@@ -12,7 +12,10 @@ SCRATCH = "scratch"
 
 # These replace the recipe's defaults when a run starts from a detector. A short run spends less on
 # pixels and on validation, and can afford to forget less of its start.
-FINE_TUNING = {"lr": 0.004, "least_batch": 16, "object_size": 25, "window": None, "settle": 0.05}
+FINE_TUNING = {
+    "lr": 0.004, "head_lr": 6, "least_batch": 16, "object_size": 25, "size_by_class": True,
+    "window": None, "settle": 0.05,
+}  # fmt: skip
 SHORT_MINUTES = 3
 SHORT_FINE_TUNING = FINE_TUNING | {"lr": 0.003, "object_size": 22, "settle": 0, "validations": 1}
 _RELATIVES = {"sc-medium": "sc-small"}  # it has no weights of its own

@@ -13,6 +13,8 @@ from scnet.training.recipe import Recipe
 
 SIZES = (256, 640)
 WINDOWS = (0.5, 1)
+_SMALLEST_WINDOW = 224  # px; in a smaller one, nearly every cell of the coarse levels sees an edge
+_WHOLE_CLASS = 20  # objects; a class with fewer has less say in the size
 CLASSIFIER_SIZE = 160
 LARGEST_BATCH = 64
 MIN_EPOCHS, MIN_SAMPLES = 100, 40_000
@@ -38,9 +40,7 @@ class RunSize:
 def run_size_of(recipe: Recipe, dataset: Dataset) -> RunSize:
     train, tiles = dataset.split("train"), tiles_of(recipe, dataset)
     detects = dataset.kind == "detection"
-    size = recipe.size or (
-        _size_for(train, recipe.object_size, tiles) if detects else CLASSIFIER_SIZE
-    )
+    size = recipe.size or (_size_for(train, recipe, tiles) if detects else CLASSIFIER_SIZE)
     images = len(TiledSplit(train, tiles) if tiles else train)
     batch = recipe.batch or max(_batch_for(images), recipe.least_batch) * (1 if detects else 4)
     epochs = recipe.epochs or max(MIN_EPOCHS, MIN_SAMPLES / images)
@@ -52,7 +52,9 @@ def decide_augmentation(recipe: Recipe, dataset: Dataset) -> Recipe:
     """`recipe` with a value for `flip` and `window`, and for `tiles` if the data needs them."""
     tiles = tiles_of(recipe, dataset)
     flip = mirroring_keeps_classes(dataset, *tiles[:1]) if recipe.flip is None else recipe.flip
-    window = recipe.window or _window_for(dataset.split("train"), tiles)
+    window = recipe.window or _window_for(
+        dataset.split("train"), tiles, run_size_of(recipe, dataset).size
+    )
     return replace(recipe, flip=flip, window=window, tiles=tiles or recipe.tiles)
 
 
@@ -99,18 +101,24 @@ def _frames(split: Split, tiles: tuple[int, ...]) -> np.ndarray:
     return np.take(tiles, np.searchsorted(limits, lengths_of(split.boxes)))
 
 
-def _window_for(split: Split, tiles: tuple[int, ...]) -> float:
+def _window_for(split: Split, tiles: tuple[int, ...], size: int) -> float:
     """1.5 times the 95th percentile of the objects' longest sides, relative to their images'."""
     if not len(split.boxes):
         return 1
     relative = lengths_of(split.boxes) / _frames(split, tiles)
-    return round(float(np.clip(1.5 * np.quantile(relative, 0.95), *WINDOWS)), 2)
+    wanted = max(1.5 * np.quantile(relative, 0.95), _SMALLEST_WINDOW / size)
+    return round(float(np.clip(wanted, *WINDOWS)), 2)
 
 
-def _size_for(split: Split, object_size: float, tiles: tuple[int, ...]) -> int:
+def _size_for(split: Split, recipe: Recipe, tiles: tuple[int, ...]) -> int:
     """The smallest size at which three quarters of the objects are `object_size` or more."""
     relative = np.sqrt((split.boxes[:, 2:] - split.boxes[:, :2]).prod(axis=1))
-    wanted = object_size / np.quantile(relative / _frames(split, tiles), 0.25)
+    relative /= _frames(split, tiles)
+    small = np.quantile(relative, 0.25)
+    if recipe.size_by_class:  # as AP counts them
+        weights = 1 / np.maximum(np.bincount(split.labels), _WHOLE_CLASS)[split.labels]
+        small = min(small, np.quantile(relative, 0.25, weights=weights, method="inverted_cdf"))
+    wanted = recipe.object_size / small
     if tiles:  # enlarging shows nothing new, and a whole image has many tiles to pay for
         wanted = min(wanted, tiles[0] * np.clip(_ENLARGED_TO / _small(split, 1), 1, _MOST_ENLARGED))
     return int(np.clip(math.ceil(wanted / 32) * 32, *SIZES))

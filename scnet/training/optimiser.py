@@ -12,6 +12,7 @@ from scnet.training.recipe import Recipe
 
 _BETA2 = {"adam": 0.999, "muon": 0.99}
 _TIMM = "backbone.body."  # pretrained weights, which the full rate would wipe out
+_OUTPUT = "heads."  # with "predictor": the layers that give the boxes and the scores
 
 
 class Adam:
@@ -50,6 +51,13 @@ def _is_hidden(name: str, weight: Tensor) -> bool:
     return weight.ndim == 4 and weight.shape[1] > 1 and not output
 
 
+def _part_of(name: str, recipe: Recipe) -> str:
+    """The prefix of a part that has a rate of its own, or else ""."""
+    if name.startswith(_OUTPUT) and ".predictor." in name and recipe.head_lr != 1:
+        return _OUTPUT
+    return _TIMM if name.startswith(_TIMM) else ""
+
+
 class Optimiser:
     """Updates a channels-last network. `state` is all that a checkpoint needs to keep."""
 
@@ -61,7 +69,7 @@ class Optimiser:
                 hidden = recipe.optimiser == "muon" and _is_hidden(name, weight)
                 shape = f"{len(weight)}x{weight[0].numel()}" if hidden else ""
                 decays = weight.ndim > 1  # norms and biases do not
-                alike[_TIMM if name.startswith(_TIMM) else "", shape, decays][name] = weight
+                alike[_part_of(name, recipe), shape, decays][name] = weight
 
         self.groups: list[ParameterGroup] = []
         self.state: dict[str, Tensor] = {}
@@ -73,8 +81,8 @@ class Optimiser:
             else:
                 rule = Adam(weights, _BETA2[recipe.optimiser])
                 self.state |= rule.state
-            factor = recipe.timm_lr if prefix else 1
-            decay = recipe.weight_decay * decays
+            factor = {_TIMM: recipe.timm_lr, _OUTPUT: recipe.head_lr}.get(prefix, 1)
+            decay = recipe.weight_decay * decays / (factor if prefix == _OUTPUT else 1)
             self.groups.append(ParameterGroup([*weights.values()], rule, factor, decay))
 
     def weights(self, share: int, shares: int) -> list[Tensor]:

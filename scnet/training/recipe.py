@@ -18,6 +18,7 @@ class Recipe:
     size: int | None = None
     object_size: float = optional(16.0)  # px; it decides `size` if that is None
     tiles: tuple[int, ...] | None = optional(None)  # sides in the images' pixels; () for none
+    size_by_class: bool = optional(False)  # a rare class has an equal say in that
     epochs: float | None = None
     minutes: float | None = None  # if set, it replaces `epochs`
     batch: int | None = None
@@ -27,6 +28,7 @@ class Recipe:
     # The optimiser. `warmup` is a fraction of the run.
     optimiser: Literal["muon", "adam"] = "muon"
     lr: float = 0.01
+    head_lr: float = optional(1.0)  # of the heads' last layers, as a multiple of `lr`
     timm_lr: float = 0.1  # of a timm backbone, as a fraction of `lr`
     timm_frozen: bool = True  # freezes a timm backbone's first layers and depthwise kernels
     weight_decay: float = 0.05
@@ -94,6 +96,7 @@ _POSITIVE = (
     "batch",
     "mini_batches",
     "lr",
+    "head_lr",
     "validations",
     "window",
     "object_size",

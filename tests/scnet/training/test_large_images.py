@@ -51,6 +51,19 @@ def specks(tmp_path_factory):
     return squares(tmp_path_factory.mktemp("specks"), sizes, [16])
 
 
+@pytest.mark.parametrize(("images", "size"), [(20, 416), (1, 256)])
+def test_a_rare_small_class_raises_the_size_unless_it_is_a_stray_box(tmp_path, images, size):
+    dataset = squares(tmp_path, [(640, 480)] * images, [100, 40])
+    assert run_size_of(Recipe(object_size=25), dataset).size == 256
+    assert run_size_of(Recipe(object_size=25, size_by_class=True), dataset).size == size
+
+
+@pytest.mark.parametrize(("size", "window"), [(640, 0.5), (320, 0.7), (128, 1)])
+def test_a_chosen_window_is_at_least_224_px(tmp_path, size, window):
+    dataset = squares(tmp_path, [(640, 480)], [40])
+    assert decide_augmentation(Recipe(size=size, window=None, flip=True), dataset).window == window
+
+
 def test_only_small_objects_in_large_images_are_tiled(specks, shapes, tmp_path):
     size = run_size_of(Recipe(object_size=25), specks)
     assert (size.tiles, size.size) == ((400,), 416)  # 16 px is not enlarged further

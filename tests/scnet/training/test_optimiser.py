@@ -58,3 +58,15 @@ def test_a_timm_backbone_moves_at_its_share_of_the_rate(kind):
     Optimiser(network, Recipe(optimiser=kind, timm_lr=0.25), torch.float32).step(0, 0.1)
     for start, fast, slow in zip(*(m.parameters() for m in (before, own, timm)), strict=True):
         torch.testing.assert_close(slow - start, (fast - start) / 4)
+
+
+def test_the_heads_last_layer_moves_at_its_multiple_of_the_rate_and_decays_as_the_rest():
+    plain = nn.ModuleDict({"predictor": nn.Conv2d(4, 4, 1)})
+    head, before = deepcopy(plain), deepcopy(plain)
+    network = nn.ModuleDict({"heads": nn.ModuleList([head]), "neck": plain})
+    x = torch.randn(2, 4, 5, 5)
+    sum(part["predictor"](x).square().sum() for part in (plain, head)).backward()
+    Optimiser(network, Recipe(head_lr=6, weight_decay=0.5), torch.float32).step(0, 0.1)
+    for start, slow, fast in zip(*(m.parameters() for m in (before, plain, head)), strict=True):
+        decayed = start * (1 - 0.1 * 0.5 * (start.ndim > 1))
+        torch.testing.assert_close(fast - decayed, 6 * (slow - decayed))
