@@ -82,6 +82,7 @@ class Optimiser:
                 rule = Adam(weights, _BETA2[recipe.optimiser])
                 self.state |= rule.state
             factor = {_TIMM: recipe.timm_lr, _OUTPUT: recipe.head_lr}.get(prefix, 1)
+            # Decay is scaled by the rate, and the heads' is to stay that of the other layers.
             decay = recipe.weight_decay * decays / (factor if prefix == _OUTPUT else 1)
             self.groups.append(ParameterGroup([*weights.values()], rule, factor, decay))
 

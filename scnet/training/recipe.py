@@ -18,7 +18,7 @@ class Recipe:
     size: int | None = None
     object_size: float = optional(16.0)  # px; it decides `size` if that is None
     tiles: tuple[int, ...] | None = optional(None)  # sides in the images' pixels; () for none
-    size_by_class: bool = optional(False)  # a rare class has an equal say in that
+    size_by_class: bool = optional(False)  # a rare class has an equal say in `size`
     epochs: float | None = None
     minutes: float | None = None  # if set, it replaces `epochs`
     batch: int | None = None
