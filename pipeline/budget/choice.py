@@ -14,8 +14,10 @@ from pipeline.budget.shares import (
     ACCURATE_SIZES,
     LEAST_ACCURATE_SIZE,
     SIZES,
+    START,
     Base,
     Costs,
+    has_time_for_int8,
     share_out,
 )
 from pipeline.budget.sizes import SMALLEST, STEP, largest_within, rounded, scaled
@@ -140,16 +142,16 @@ class Planner:
         """`size` fits as it is. `release` times its neighbours too, and keeps what really fits."""
         release = self._params.release
         fixed = base.encodes or size == base.size
-        if fixed or release.int8 is not None or release.format == "torch":
-            sizes = scaled(size, [*SMALLER, 1 - STEP / size, 1 if fixed else 1 + STEP / size])
-            return Base(
-                base.model, size, sizes[-1:] if base.encodes else sizes, encodes=base.encodes
-            )
-        # In INT8 a larger input fits. One run at several scales serves either outcome.
-        top = min(rounded(INT8_SIZE * size), base.size)
-        others = (size - STEP, *(size * factor for factor in SMALLER), size, (size + top) / 2)
-        sizes = scaled(top, [other / top for other in others])
-        return Base(base.model, top, sizes, multi_scale=True, quantised=True)
+        if not fixed and release.int8 is None and release.format != "torch":
+            # In INT8 a larger input fits. One run at several scales serves either outcome.
+            top = min(rounded(INT8_SIZE * size), base.size)
+            others = (size - STEP, *(size * factor for factor in SMALLER), size, (size + top) / 2)
+            sizes = scaled(top, [other / top for other in others])
+            larger = Base(base.model, top, sizes, multi_scale=True, quantised=True)
+            if has_time_for_int8(self._params.minutes or 0, self._costs(base.model, ""), larger):
+                return larger
+        sizes = scaled(size, [*SMALLER, 1 - STEP / size, 1 if fixed else 1 + STEP / size])
+        return Base(base.model, size, sizes[-1:] if base.encodes else sizes, encodes=base.encodes)
 
     def _is_out_of_reach(self, model: str, size: int, limit_ms: float) -> bool:
         """Exporting an encoder in order to time it takes long, so clear cases go without."""
@@ -186,7 +188,9 @@ class Planner:
             else 0
             for name in ("val", "test")
         )
-        return Costs(0, run.images, val, size, network, features, slots, test, self._has_gpu)
+        slowness = max(self.memo.once("start", probe.start_seconds) / START, 1)
+        machine = self._has_gpu, slowness
+        return Costs(0, run.images, val, size, network, features, slots, test, *machine)
 
     @cached_property
     def _slots(self) -> int:

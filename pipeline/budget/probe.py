@@ -1,10 +1,13 @@
 """Measures what the budget depends on: this machine's speed, and the latency of each size."""
 
 import shutil
+import subprocess
+import sys
 import tempfile
-import time
+import timeit
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -24,6 +27,11 @@ _SECONDS_A_SIZE = 0.8
 _RUNS = 3
 
 
+def start_seconds() -> float:
+    """Starting Python and importing a library, which is what most of the fixed costs are."""
+    return _least_seconds(partial(subprocess.run, [sys.executable, "-c", "import cv2"], check=True))
+
+
 def network_seconds(spec: ModelSpec, size: int) -> float:
     """One pass of a square image through the trainable layers, in PyTorch on this CPU."""
     return _pass_seconds(SCNet(replace(spec, encoder=""), 1), size)
@@ -40,13 +48,12 @@ def _pass_seconds(network: torch.nn.Module, size: int) -> float:
     dtype = compute_dtype(cpu := torch.device("cpu"))
     run: Callable[[torch.Tensor], object] = network.eval().to(dtype)
     image = to_input(torch.zeros(1, size, size, 3, dtype=torch.uint8), cpu, dtype)
-    seconds = []
     with torch.inference_mode():
-        for _ in range(_RUNS):
-            started = time.perf_counter()
-            run(image)
-            seconds.append(time.perf_counter() - started)
-    return min(seconds)
+        return _least_seconds(partial(run, image))
+
+
+def _least_seconds(work: Callable[[], object]) -> float:
+    return min(timeit.repeat(work, number=1, repeat=_RUNS))
 
 
 def fetch(encoder: str) -> None:

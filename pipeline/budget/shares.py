@@ -7,7 +7,8 @@ from itertools import product
 from pipeline.budget.sizes import STEP, scaled
 from pipeline.project.allocation import Allocation
 
-# Seconds that are not training, measured on two cores.
+# Seconds that are not training, measured on two cores where `probe.start_seconds` gave START.
+START = 0.16
 STAGE, RAY, WORKERS, REPORT = 6.0, 18.0, 8.0, 6.0
 RELEASE, EXPORT, ENCODER_EXPORT, POINT = 18.0, 3.0, 25.0, 4.0
 CALIBRATION = 10.0
@@ -26,6 +27,8 @@ MOST_FINALISTS = 4
 SIZES = (0.28, 0.44, 0.62, 0.8)  # of the base detector's, which it is also released at
 ACCURATE_SIZES = (0.6,)
 
+type _Model = tuple[int, tuple[int, ...], bool]  # its size, its others, and whether it encodes
+
 
 @dataclass(frozen=True)
 class Costs:
@@ -40,6 +43,7 @@ class Costs:
     slots: int = 2  # how many runs train side by side
     test_images: int = 0
     gpu: bool = False  # training then caches no features. `release` still scores on this CPU.
+    slowness: float = 1.0  # how many times as long the fixed costs take here
 
     def validation(self, size: int) -> float:
         return self.val_images * (DECODE + self.network * (size / self.size) ** 2)
@@ -95,20 +99,19 @@ def _attempt(budget: float, costs: Costs, base: Base, search: bool, size: int) -
     models = [(base.size, base.sizes, base.encodes)]
     models += [(base.size // 2, (), False)] * search * finalists
     models += [(size, scaled(size, ACCURATE_SIZES), True)] * bool(size)
-    least = RELEASE + sum(_release(costs, (own,), encodes=on) for own, _, on in models)
-    whole = RELEASE + sum(_release(costs, (own, *more), encodes=on) for own, more, on in models)
-    if base.quantised:
-        whole += CALIBRATION + _release(costs, (base.size,) * 3, encodes=False)
-    else:
-        whole += min(INT8_SHARE * budget, MOST_INT8)
-    seconds = {
-        "before": costs.before,
+    least, whole = _release_seconds(costs, models, quantised=base.quantised)
+    whole += 0 if base.quantised else min(INT8_SHARE * budget, MOST_INT8)
+    starts = {
         "train": STAGE + RAY + 4,  # it also creates MLflow's database
         "search": STAGE + search * RAY,
         "finalists": STAGE + search * RAY,
         "accurate": bool(size) * (WORKERS if search else RAY),
+    }
+    seconds = {
+        "before": costs.before,
+        **{part: costs.slowness * own for part, own in starts.items()},
         "release": max(least, min(whole, MOST_RELEASE * budget)),
-        "report": REPORT,
+        "report": costs.slowness * REPORT,
     }
     free = budget - sum(seconds.values())
     if (search or size) and free < 2 * LEAST_TRAINING * budget:
@@ -128,12 +131,13 @@ def _attempt(budget: float, costs: Costs, base: Base, search: bool, size: int) -
     train = {"size": base.size, "minutes": _minutes(work["train"])}
     train |= {"multi_scale": True} if base.multi_scale else {}
     turns = math.ceil(finalists / costs.slots) if finalists >= costs.slots else finalists
+    # It counts from before Ray starts, and the last round ends half a round after it.
+    searching = costs.slowness * RAY + work["search"] - 0.75 * trial
     return Allocation(
         base.model,
         train,
         base.sizes,
-        # It counts from before Ray starts, and the last round ends half a round after it.
-        search_minutes=_minutes(RAY + work["search"] - 0.75 * trial) if search else 0.0,
+        search_minutes=_minutes(searching) if search else 0.0,
         trial_minutes=_minutes(trial),
         finalists=finalists,
         finalist_minutes=_minutes(FINALISTS * free / turns),
@@ -143,11 +147,28 @@ def _attempt(budget: float, costs: Costs, base: Base, search: bool, size: int) -
     )
 
 
+def has_time_for_int8(minutes: float, costs: Costs, base: Base) -> bool:
+    """Whether `release` would get as far as the INT8 points of this one model."""
+    _, whole = _release_seconds(costs, [(base.size, base.sizes, base.encodes)], quantised=True)
+    return whole <= MOST_RELEASE * 60 * minutes
+
+
+def _release_seconds(costs: Costs, models: list[_Model], *, quantised: bool) -> tuple[float, float]:
+    """For one point of each model, and for all points. `quantised` adds the first model's INT8."""
+    start = costs.slowness * RELEASE
+    least = start + sum(_release(costs, (own,), encodes=on) for own, _, on in models)
+    whole = start + sum(_release(costs, (own, *more), encodes=on) for own, more, on in models)
+    if quantised:
+        whole += costs.slowness * CALIBRATION + _release(costs, (models[0][0],) * 3, encodes=False)
+    return least, whole
+
+
 def _release(costs: Costs, sizes: tuple[int, ...], *, encodes: bool) -> float:
     """Exporting one model, and scoring, timing and registering it at each size."""
     scoring = (costs.validation(s) + encodes * costs.features(costs.val_images, s) for s in sizes)
     splits = 1 + costs.test_images / costs.val_images
-    return (ENCODER_EXPORT if encodes else EXPORT) + POINT * len(sizes) + splits * sum(scoring)
+    fixed = (ENCODER_EXPORT if encodes else EXPORT) + POINT * len(sizes)
+    return costs.slowness * fixed + splits * sum(scoring)
 
 
 def _minutes(seconds: float) -> float:

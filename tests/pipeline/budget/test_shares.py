@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from pipeline.budget.shares import Base, Costs, share_out
+from pipeline.budget.shares import Base, Costs, has_time_for_int8, share_out
 from pipeline.budget.sizes import largest_within
 
 COSTS = Costs(before=40, train_images=450, val_images=130, size=576, network=0.03, encoder=0.3)
@@ -48,6 +48,22 @@ def test_one_model_that_fits_a_latency_budget_gets_nearly_all_the_time():
     plan = share_out(20, COSTS, Base("sc-nano", 192, (160, 224)), search=False, encoder="")
     assert plan.train == {"size": 192, "minutes": pytest.approx(17, abs=1)}
     assert (plan.search_minutes, plan.accurate, plan.notes) == (0, None, ())
+
+
+def test_a_slow_machine_sets_more_aside_and_still_adds_up():
+    usual, slow = (
+        share_out(20, replace(COSTS, slowness=slowness), NANO, search=False, encoder="")
+        for slowness in (1, 2)
+    )
+    assert all(slow.seconds[part] == 2 * usual.seconds[part] for part in ("search", "report"))
+    assert slow.train["minutes"] < usual.train["minutes"] - 1
+    assert sum(slow.seconds.values()) == pytest.approx(1200, abs=1)
+
+
+def test_int8_is_counted_on_only_if_the_release_has_time_for_it():
+    base, slow = Base("sc-nano", 160, (96, 128), quantised=True), replace(COSTS, slowness=2)
+    assert has_time_for_int8(5, COSTS, base) and has_time_for_int8(20, slow, base)
+    assert not has_time_for_int8(5, slow, base)
 
 
 def test_a_budget_below_the_fixed_costs_still_trains():
