@@ -73,9 +73,8 @@ def pipeline(data: str, minutes: float, latency_ms: float | None = None) -> Figu
         started = time.monotonic()
         subprocess.run(["dvc", "repro"], cwd=project.root, check=True)
         seconds = time.monotonic() - started
-    bench = ["scnet", "bench", "models:/scnet@champion", "--json", "again.json"]
-    subprocess.run(bench, cwd=project.root, check=True)
-    points = _figures(read_json(project.reports / "frontier.json"))
+    frontier = read_json(project.reports / "frontier.json")
+    points = _figures(frontier)
     stages = {file.stem: round(read_json(file)) for file in project.ledger.iterdir()}
     idle = seconds - _training_seconds(project)
     return {
@@ -88,8 +87,19 @@ def pipeline(data: str, minutes: float, latency_ms: float | None = None) -> Figu
         "points": points,
         "latency_range": round(points[-1]["latency_ms"] / points[0]["latency_ms"], 1),
         "ap_within_ms": {ms: (best_within(points, ms) or {}).get("ap") for ms in (1.5, 6)},
-        "champion_again_ms": read_json(project.root / "again.json")["paced_ms"],
+        "champion_again_ms": _champion(frontier) and _champion_ms(project),
     }
+
+
+def _champion(frontier: Sequence[Figures]) -> str | None:
+    """None if no point fits the latency budget."""
+    return next((p["name"] for p in frontier if "champion" in p["aliases"]), None)
+
+
+def _champion_ms(project: Project) -> float:
+    bench = ["scnet", "bench", "models:/scnet@champion", "--json", "again.json"]
+    subprocess.run(bench, cwd=project.root, check=True)
+    return float(read_json(project.root / "again.json")["paced_ms"])
 
 
 def _training_seconds(project: Project) -> float:
@@ -144,8 +154,7 @@ def against_named(project: Project) -> Figures:
             with _empty_caches():
                 run = _fine_tuning(project, config.then({"size": size}, ""))
                 rivals[f"{model} {size} px"] = alone(f"named-{project.root.name}", run)
-    frontier = read_json(project.reports / "frontier.json")
-    champion = next((p["name"] for p in frontier if "champion" in p["aliases"]), None)
+    champion = _champion(read_json(project.reports / "frontier.json"))
     ours, named = _timed(project, rivals)
     return {"champion": champion, "frontier": ours, "named": named}
 
