@@ -45,7 +45,14 @@ class Encoder(TimmNetwork):
         return bool(self.projection.any())
 
     def load_pretrained(self, source: str) -> None:
-        super().load_pretrained(source)
+        # The resampled patch kernel is rounded differently for each number of threads, and the
+        # feature cache is named by the weights.
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            super().load_pretrained(source)
+        finally:
+            torch.set_num_threads(threads)
         self.projection.zero_()  # any earlier one was fitted to other weights
 
     def forward(self, images: Tensor) -> Tensor:

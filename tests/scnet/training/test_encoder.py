@@ -218,3 +218,19 @@ def test_images_without_labels_train_only_through_a_teacher(shapes, tiny_vit, tm
     inputs = [maps.permute(0, 3, 1, 2) for maps in (batch.images / 255, batch.features)]
     boxes, distance = task.loss(task.forward(network, *inputs), batch)
     assert boxes == 0 < distance
+
+
+def test_runs_with_different_thread_counts_load_the_same_weights(tmp_path):
+    """So they share the feature cache. Patches of 14 px are resampled, as DINOv2's are."""
+    name = "vit_small_patch14_dinov2"
+    timm.models.save_for_hf(timm.create_model(name), tmp_path, safe_serialization=True)
+    encoder, before, kernels = Encoder(name), torch.get_num_threads(), []
+    try:
+        for threads in (1, 2):
+            torch.set_num_threads(threads)
+            encoder.load_pretrained(str(tmp_path))
+            assert torch.get_num_threads() == threads
+            kernels.append(encoder.body.patch_embed.proj.weight.clone())
+    finally:
+        torch.set_num_threads(before)
+    assert torch.equal(*kernels)
