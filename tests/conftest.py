@@ -29,3 +29,13 @@ def tiny_vit(tmp_path_factory):
     folder = tmp_path_factory.mktemp("vit")
     save_for_hf(timm.create_model("test_vit"), folder, safe_serialization=True)
     return str(folder)
+
+
+@pytest.fixture
+def cores():
+    """Sets PyTorch's thread count for one test."""
+    import torch
+
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)

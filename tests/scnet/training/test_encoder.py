@@ -220,17 +220,14 @@ def test_images_without_labels_train_only_through_a_teacher(shapes, tiny_vit, tm
     assert boxes == 0 < distance
 
 
-def test_runs_with_different_thread_counts_load_the_same_weights(tmp_path):
+def test_runs_with_different_thread_counts_load_the_same_weights(cores, tmp_path):
     """So they share the feature cache. Patches of 14 px are resampled, as DINOv2's are."""
     name = "vit_small_patch14_dinov2"
     timm.models.save_for_hf(timm.create_model(name), tmp_path, safe_serialization=True)
-    encoder, before, kernels = Encoder(name), torch.get_num_threads(), []
-    try:
-        for threads in (1, 2):
-            torch.set_num_threads(threads)
-            encoder.load_pretrained(str(tmp_path))
-            assert torch.get_num_threads() == threads
-            kernels.append(encoder.body.patch_embed.proj.weight.clone())
-    finally:
-        torch.set_num_threads(before)
+    encoder, kernels = Encoder(name), []
+    for threads in (1, 2):
+        cores(threads)
+        encoder.load_pretrained(str(tmp_path))
+        assert torch.get_num_threads() == threads
+        kernels.append(encoder.body.patch_embed.proj.weight.clone())
     assert torch.equal(*kernels)

@@ -22,13 +22,6 @@ from scnet.training.step import Stepper
 SPEC = replace(MODELS["sc-nano"], width=0.25)
 
 
-@pytest.fixture
-def cores():
-    before = torch.get_num_threads()
-    yield torch.set_num_threads
-    torch.set_num_threads(before)
-
-
 def after_three_steps(dataset, processes, kind):
     torch.manual_seed(0)
     network = scnet.build(SPEC, len(dataset.classes)).to(memory_format=torch.channels_last)
